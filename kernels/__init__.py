@@ -1,0 +1,1 @@
+"""Triton kernels, each beside its plain torch reference. Import the op that you need."""

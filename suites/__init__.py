@@ -1,0 +1,1 @@
+"""The bundled suites: a TOML file and a workload module for each."""
