@@ -42,8 +42,8 @@ def compiling_for(capability):
     with (
         mock.patch.object(driver, "_active", _Driver(capability)),
         mock.patch.object(JITFunction, "run", compile_only),
-        mock.patch.object(_device, "launchable", lambda device: True),
-        mock.patch.object(_device, "capability", lambda device: capability),
-        mock.patch.object(_device, "multiprocessors", lambda device: MULTIPROCESSORS[capability]),
+        mock.patch.object(_device, "launchable", return_value=True),
+        mock.patch.object(_device, "capability", return_value=capability),
+        mock.patch.object(_device, "multiprocessors", return_value=MULTIPROCESSORS[capability]),
     ):
         yield kernels

@@ -1,0 +1,1 @@
+"""Suite files: reading them, and expanding them to rows."""
