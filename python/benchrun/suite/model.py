@@ -1,7 +1,7 @@
 """A suite once it is read and checked."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -50,6 +50,16 @@ class Axis:
 
     name: str
     points: tuple[Params, ...]
+    is_table: bool = False
+
+    def parameters(self) -> list[str]:
+        """The names that the points set. A table may leave some out."""
+        if not self.is_table:
+            return [self.name]
+        return list(dict.fromkeys(key for point in self.points for key in point))
+
+    def values(self, parameter: str) -> list[Any]:
+        return [point[parameter] for point in self.points if parameter in point]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +73,23 @@ class Bench:
     params: Params
     axes: tuple[Axis, ...]
     exclude: tuple[Params, ...]
-    quick: Mapping[str, Any]
+    quick: Mapping[str, Axis]
     impl_env: Mapping[str, Mapping[str, str]]
     settings: Settings
     layout: Layout
+
+    def full_axes(self) -> list[Axis]:
+        """Each param as an axis of one point, then the axes."""
+        return [*(Axis(name, ({name: value},)) for name, value in self.params.items()), *self.axes]
+
+    def written_axes(self) -> list[Axis]:
+        """`full_axes`, each followed by its points under `quick`, which may repeat some."""
+        return [
+            replace(axis, points=axis.points + self.quick[axis.name].points)
+            if axis.name in self.quick
+            else axis
+            for axis in self.full_axes()
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +102,7 @@ class Suite:
     device: str | None
     prepare: str | None
     benches: tuple[Bench, ...]
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,87 @@
+"""Between one cell and the `NAME=VALUE` words that `--row` takes."""
+
+from collections.abc import Iterator, Sequence
+
+from benchrun.errors import BenchrunError
+from benchrun.suite.choices import parse_choices
+from benchrun.suite.grid import MAX_CELLS, cross
+from benchrun.suite.model import Axis, Params, Row, Suite
+from benchrun.suite.selection import Grid, select
+from benchrun.suite.spelling import listed
+from benchrun.suite.values import identity, to_inline_table, to_word
+
+__all__ = ["cell_values", "pick_cell"]
+
+
+def pick_cell(suite: Suite, values: Sequence[str], *, quick: bool) -> Row:
+    """The row, with one impl, that `values` leave when read as `--set` reads them."""
+    grids, notes = select([suite], parse_choices(values, option="--row"), quick=quick)
+    if sum(grid.cell_count for grid in grids) <= MAX_CELLS:
+        crossed = {grid.bench: cross(grid) for grid in grids}
+        rows = [row for bench_rows in crossed.values() for row in bench_rows]
+        if len(rows) == 1 and len(rows[0].impls) == 1:
+            return rows[0]
+        notes += [f"{grid.title} excludes it" for grid in grids if not crossed[grid.bench]]
+        grids = [grid for grid in grids if crossed[grid.bench]]
+    if grids:
+        problem, details = "several cells match; add a value for each of", list(_open(grids))
+    else:
+        problem, details = "no cell matches; choose again from", list(_open_at_first(suite, quick))
+        details += [f"({note})" for note in notes]
+    raise BenchrunError(
+        f"{' '.join(['--row', suite.path.name, *values])}: {problem}"
+        + "".join(f"\n  {line}" for line in details)
+    )
+
+
+def cell_values(row: Row, impl: str) -> list[str]:
+    """The words that make `pick_cell` return this cell, with or without `quick`."""
+    bench = row.bench
+    words = [f"bench={to_word(bench.name)}", f"impl={to_word(impl)}"]
+    for full, written in zip(bench.full_axes(), bench.written_axes(), strict=True):
+        keys = written.parameters()
+        point = {key: value for key, value in row.params.items() if key in keys}
+        is_fixed = full.name in bench.params and full.name not in bench.quick
+        if not (is_fixed and repr(point) == repr(full.points[0])):
+            words.append("=".join(_word(point, full, written)))
+    return words
+
+
+def _word(point: Params, full: Axis, written: Axis) -> tuple[str, str]:
+    """The name and value that choose `point`: for a table, one key if that is enough."""
+    if not full.is_table:
+        return full.name, to_word(point[full.name])
+    exact = repr(point)  # == would take 1 for 1.0 and for true
+    if any(repr(other) == exact for other in full.points):
+        for key, value in point.items():
+            sharing = (
+                p for p in written.points if key in p and identity(p[key]) == identity(value)
+            )
+            if all(repr(other) == exact for other in sharing):
+                return key, to_word(value)
+    return full.name, to_inline_table(point)
+
+
+def _open_at_first(suite: Suite, quick: bool) -> Iterator[str]:
+    return _open(select([suite], {}, quick=quick)[0])
+
+
+def _open(grids: Sequence[Grid]) -> Iterator[str]:
+    """A line for each choice that is still to make."""
+    options = {"bench": [to_word(grid.bench.name) for grid in grids]}
+    for grid in grids:
+        if len(grid.impls) > 1:
+            options.setdefault("impl", []).extend(map(to_word, grid.impls))
+        for axis in grid.axes:
+            if len(axis.points) > 1:
+                name, words = _axis_options(axis)
+                options.setdefault(name, []).extend(words)
+    return (f"{name}: {listed(words)}" for name, words in options.items() if len(words) > 1)
+
+
+def _axis_options(axis: Axis) -> tuple[str, list[str]]:
+    for key in axis.parameters():
+        words = list(dict.fromkeys(map(to_word, axis.values(key))))
+        if len(words) == len(axis.points):
+            return key, words
+    return axis.name, list(map(to_inline_table, axis.points))
