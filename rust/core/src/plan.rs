@@ -1,0 +1,105 @@
+//! What to run, as `benchrun.sweep.plan` writes it. Rows name jobs and servers by index.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::error::Result;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    pub(crate) slots: Vec<Slot>,
+    pub(crate) servers: Vec<Server>,
+    pub(crate) jobs: Vec<Job>,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) tune: bool,
+}
+
+impl Plan {
+    pub fn from_json(text: &str) -> Result<Self> {
+        Ok(serde_json::from_str(text)?)
+    }
+}
+
+/// A device, which runs one row at a time.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Slot {
+    /// As the user would write it: `cuda:1`.
+    pub label: String,
+    pub name: String,
+    pub uuid: Option<String>,
+    /// What makes this the only device that a cell sees.
+    pub env: BTreeMap<String, String>,
+    pub cache_bytes: f64,
+    /// A cell that passes on any sound device.
+    pub health: Option<Cell>,
+    pub memory_ceiling: Option<Ceiling>,
+    pub compute_ceiling: Option<Ceiling>,
+}
+
+/// A cell that runs as near to one of the device's limits as a library can.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ceiling {
+    pub cell: Cell,
+    /// No honest kernel beats that cell by more than this factor.
+    pub headroom: f64,
+}
+
+/// An interpreter and an environment.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Server {
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// A workload with its settings.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    pub timeout_s: f64,
+    pub memory_limit_bytes: Option<u64>,
+    pub quick: bool,
+    pub samples: Option<usize>,
+    pub repeats: usize,
+    /// For the cell alone to read.
+    pub spec: Value,
+}
+
+/// Cells that take turns on one device. The first cell's job sets their sampling.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Row {
+    pub suite: String,
+    pub bench: String,
+    pub params: Map<String, Value>,
+    /// Whether the first cell is the baseline of the rest.
+    pub has_baseline: bool,
+    pub cells: Vec<Cell>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cell {
+    #[serde(rename = "impl")]
+    pub name: String,
+    pub job: usize,
+    pub server: usize,
+    #[serde(default)]
+    pub config: Option<Value>,
+    /// A baseline whose result already stands, and that only keeps the others company.
+    #[serde(default)]
+    pub is_partner: bool,
+    /// Relative to the run's folder.
+    #[serde(default)]
+    pub log: Option<String>,
+    #[serde(default)]
+    pub rerun: String,
+    /// Copied into the cell's record.
+    #[serde(default)]
+    pub labels: Map<String, Value>,
+}

@@ -1,0 +1,118 @@
+//! The lines of JSON that pass between the runner and `benchrun.cell`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::record::{Check, Status};
+
+/// A fork server greets with this, and `benchrun.cell.channel.PROTOCOL` equals it.
+pub const VERSION: u32 = 1;
+
+/// The steps of a cell, in order. Each ends with `Done`, `Failed` or `Uncapturable`.
+#[derive(Serialize)]
+#[serde(tag = "do", rename_all = "snake_case")]
+pub enum Command<'a> {
+    Build {
+        spec: &'a Value,
+        #[serde(rename = "impl")]
+        name: &'a str,
+        params: &'a Map<String, Value>,
+        config: Option<&'a Value>,
+        /// Why an earlier attempt could not use a CUDA graph.
+        uncapturable: Option<&'a str>,
+    },
+    FirstCall,
+    Check {
+        answer: Role,
+    },
+    WarmUp,
+    Sample,
+    CheckAgain {
+        answer: Role,
+    },
+}
+
+/// What a cell does with the file that holds the baseline's output.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    Write,
+    Read,
+    Ignore,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum Message {
+    Phase {
+        name: String,
+    },
+    /// Some fields of [`Facts`].
+    Facts {
+        facts: Map<String, Value>,
+    },
+    Warning {
+        text: String,
+    },
+    /// The digests of files that the cell has loaded.
+    Sources {
+        files: BTreeMap<String, String>,
+    },
+    /// Whether it stands in line for a compile lock.
+    Waiting {
+        on: bool,
+    },
+    Sample {
+        seconds: f64,
+    },
+    Done,
+    Failed {
+        status: Status,
+        message: String,
+        stack: Option<String>,
+    },
+    Uncapturable {
+        reason: String,
+    },
+}
+
+/// What a cell has learnt about itself so far.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub wants_answer: Option<bool>,
+    pub candidates: Vec<Value>,
+    pub flops: Option<f64>,
+    pub bytes: Option<f64>,
+    pub units: Option<f64>,
+    pub build_s: Option<f64>,
+    pub first_call_s: Option<f64>,
+    pub peak_rss_bytes: Option<u64>,
+    pub rss_delta_bytes: Option<u64>,
+    pub peak_device_bytes: Option<u64>,
+    pub check: Option<Check>,
+    pub timer: Option<String>,
+    pub cache: Option<String>,
+    pub inner: Option<u64>,
+    pub metrics: Map<String, Value>,
+}
+
+/// What a cell's parent says of it.
+#[derive(Deserialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+pub enum KeeperMessage {
+    Started {
+        keeper: i32,
+        cell: i32,
+        scratch: PathBuf,
+    },
+    Ended {
+        signal: Option<i32>,
+        exit_code: Option<i32>,
+    },
+    /// The machine has no room for another cell.
+    Trouble { message: String },
+}

@@ -1,0 +1,189 @@
+//! A running sweep: a thread for each device, one queue, one journal.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use nvml_wrapper::Nvml;
+use serde::Serialize;
+
+use super::bout::Arena;
+use super::lane::Lane;
+use super::queue::Queue;
+use crate::card::Card;
+use crate::error::{Error, Result};
+use crate::journal::Journal;
+use crate::plan::{Plan, Slot};
+use crate::process::{Servers, memory_budget_bytes};
+use crate::record::Record;
+use crate::stop::Stop;
+
+#[derive(Serialize)]
+#[serde(tag = "is", rename_all = "snake_case")]
+enum Event<'a> {
+    Started {
+        slot: &'a str,
+        row: usize,
+    },
+    /// These are on disk.
+    Finished {
+        slot: &'a str,
+        records: &'a [Record],
+    },
+    Retired {
+        slot: &'a str,
+        reason: &'a str,
+    },
+    /// The last event. No cell or fork server is left.
+    Ended {
+        error: Option<String>,
+    },
+}
+
+pub struct Sweep {
+    events: Mutex<Receiver<String>>,
+    stop: Arc<Stop>,
+}
+
+impl Sweep {
+    pub fn start(plan: Plan, journal: Arc<Mutex<Journal>>) -> Self {
+        let (sender, events) = mpsc::channel();
+        let stop = Arc::<Stop>::default();
+        let folder = lock(&journal).folder().to_owned();
+        let shared = Shared {
+            queue: Queue::new(plan.rows.len()),
+            budget_bytes: memory_budget_bytes() / plan.slots.len().max(1) as u64,
+            stop: Arc::clone(&stop),
+            events: sender.clone(),
+            plan,
+            journal,
+            folder,
+        };
+        thread::spawn(move || {
+            let error = shared.run().err().map(|error| error.to_string());
+            drop(shared); // so that whoever hears of the end can let go of the journal's lock
+            emit(&sender, &Event::Ended { error });
+        });
+        let events = Mutex::new(events);
+        Self { events, stop }
+    }
+
+    /// The next event, as JSON, if one comes within `patience`.
+    pub fn next_event(&self, patience: Duration) -> Option<String> {
+        match lock(&self.events).recv_timeout(patience) {
+            Ok(event) => Some(event),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => {
+                let error = Some("the scheduler has died, which is a bug in benchrun".into());
+                serde_json::to_string(&Event::Ended { error }).ok()
+            }
+        }
+    }
+
+    /// Kills the running cells. `ended` follows.
+    pub fn stop(&self) {
+        self.stop.request();
+    }
+}
+
+impl Drop for Sweep {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn emit(events: &Sender<String>, event: &Event) {
+    if let Ok(json) = serde_json::to_string(event) {
+        let _ = events.send(json);
+    }
+}
+
+struct Shared {
+    plan: Plan,
+    queue: Queue,
+    journal: Arc<Mutex<Journal>>,
+    folder: PathBuf,
+    budget_bytes: u64,
+    stop: Arc<Stop>,
+    events: Sender<String>,
+}
+
+/// Keeps the other lanes from waiting for ever on the row of one that has panicked.
+struct StopOnPanic<'a>(&'a Stop);
+
+impl Drop for StopOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.request();
+        }
+    }
+}
+
+impl Shared {
+    fn run(&self) -> Result<()> {
+        let has_cards = self.plan.slots.iter().any(|slot| slot.uuid.is_some());
+        let nvml = has_cards.then(Nvml::init).and_then(|nvml| nvml.ok());
+        let errors = Mutex::new(Vec::new());
+        thread::scope(|scope| {
+            for slot in &self.plan.slots {
+                scope.spawn(|| {
+                    let _guard = StopOnPanic(&self.stop);
+                    match self.work(slot, nvml.as_ref()) {
+                        Ok(()) | Err(Error::Stopped) => {}
+                        Err(lost @ Error::DeviceLost(_)) => lock(&errors).insert(0, lost),
+                        Err(fatal) => {
+                            self.stop.request();
+                            lock(&errors).push(fatal);
+                        }
+                    }
+                });
+            }
+        });
+        match lock(&errors).pop() {
+            Some(Error::DeviceLost(_)) if self.queue.is_finished() || self.stop.is_requested() => {
+                Ok(())
+            }
+            error => error.map_or(Ok(()), Err),
+        }
+    }
+
+    fn work(&self, slot: &Slot, nvml: Option<&Nvml>) -> Result<()> {
+        let card = nvml.zip(slot.uuid.as_deref());
+        let arena = Arena {
+            plan: &self.plan,
+            folder: &self.folder,
+            servers: Servers::new(&self.plan, slot, &self.stop),
+            card: card.and_then(|(nvml, uuid)| Card::find(nvml, uuid)),
+            budget_bytes: self.budget_bytes,
+            stop: &self.stop,
+        };
+        let mut lane = Lane::new(arena, slot);
+        let slot = &slot.label;
+        while let Some(row) = self.queue.take(&self.stop)? {
+            emit(&self.events, &Event::Started { slot, row });
+            let mut records = lane.run(&self.plan.rows[row])?;
+            let fault = lane.diagnose(&records)?;
+            if fault.is_none() || !self.queue.give_back(row) {
+                lock(&self.journal).append(&mut records)?;
+                self.queue.finish();
+                let records = &records;
+                emit(&self.events, &Event::Finished { slot, records });
+            }
+            if let Some(reason) = fault {
+                let event = Event::Retired {
+                    slot,
+                    reason: &reason,
+                };
+                emit(&self.events, &event);
+                return Err(Error::DeviceLost(reason));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,84 @@
+//! Medians with 95% intervals. All errors are taken on logarithms, so they are relative.
+
+use statrs::distribution::{ContinuousCDF, StudentsT};
+
+use super::order::median;
+
+/// Two processes that run the same kernel differ by up to this much, however long they run.
+pub const PROCESS_SPREAD: f64 = 0.003;
+
+/// Neighbouring samples are correlated, so the error comes from √n runs of them, up to this many.
+const MOST_BLOCKS: usize = 6;
+/// The median of all samples varies more than the mean of the blocks' medians: by up to √(π/2).
+const MEDIAN_PENALTY: f64 = 1.25;
+/// A timer can read zero, which has no logarithm.
+const LEAST_S: f64 = 1e-12;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Estimate {
+    pub value: f64,
+    /// Of the logarithm. One sample gives none.
+    pub half_width: Option<f64>,
+}
+
+impl Estimate {
+    pub fn interval(self) -> Option<[f64; 2]> {
+        let factor = self.half_width?.exp();
+        Some([self.value / factor, self.value * factor])
+    }
+}
+
+/// The median time, from the samples of each repeat.
+pub fn time(repeats: &[impl AsRef<[f64]>]) -> Estimate {
+    let all: Vec<f64> = repeats.iter().flat_map(AsRef::as_ref).copied().collect();
+    let blocked: Vec<_> = repeats.iter().map(|r| sampling_error(r.as_ref())).collect();
+    let count = repeats.len() as f64;
+    let within = blocked.into_iter().try_fold(0.0, |sum, error| {
+        Some(sum + error?.powi(2) + PROCESS_SPREAD.powi(2))
+    });
+    let within = within.map(|sum: f64| sum.sqrt() / count);
+    let between = mean_error(repeats.iter().map(AsRef::as_ref));
+    Estimate {
+        value: median(&all),
+        half_width: within.into_iter().chain(between).reduce(f64::max),
+    }
+}
+
+/// The median over rounds of the baseline's time over the cell's. Each repeat is such a pair.
+pub fn paired_speedup(repeats: &[(&[f64], &[f64])]) -> Estimate {
+    let ratios: Vec<_> = repeats.iter().map(|(b, c)| ratios(b, c)).collect();
+    time(&ratios)
+}
+
+/// For cells that did not take turns. Drift between them is in the value and not the interval.
+pub fn unpaired_speedup(baseline: Estimate, cell: Estimate) -> Estimate {
+    let errors = baseline.half_width.zip(cell.half_width);
+    Estimate {
+        value: baseline.value.max(LEAST_S) / cell.value.max(LEAST_S),
+        half_width: errors.map(|(a, b)| a.hypot(b)),
+    }
+}
+
+pub(super) fn ratios(baseline: &[f64], cell: &[f64]) -> Vec<f64> {
+    let pairs = baseline.iter().zip(cell);
+    pairs
+        .map(|(b, c)| b.max(LEAST_S) / c.max(LEAST_S))
+        .collect()
+}
+
+/// The half-width that noise within one process gives the median of `values`.
+pub(super) fn sampling_error(values: &[f64]) -> Option<f64> {
+    let length = values.len();
+    let count = ((length as f64).sqrt().ceil() as usize).min(MOST_BLOCKS);
+    mean_error((0..count).map(|i| &values[i * length / count..(i + 1) * length / count]))
+}
+
+/// Student's half-width for the mean of the groups' log medians.
+fn mean_error<'a>(groups: impl Iterator<Item = &'a [f64]>) -> Option<f64> {
+    let logs: Vec<f64> = groups.map(|g| median(g).max(LEAST_S).ln()).collect();
+    let count = logs.len() as f64;
+    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
+    let mean = logs.iter().sum::<f64>() / count;
+    let variance = logs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    Some(MEDIAN_PENALTY * student.inverse_cdf(0.975) * (variance / count).sqrt())
+}
