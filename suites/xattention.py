@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -68,7 +69,7 @@ def block_sums(
         a.normal_(std=SHARPNESS**2 * (STRIDE * HEAD_DIM) ** 0.5)  # as the scores of sharp Q and K
 
     fill(a)
-    options = {"head_dim": HEAD_DIM, "stride": STRIDE, "block_size": block}
+    options: dict[str, Any] = {"head_dim": HEAD_DIM, "stride": STRIDE, "block_size": block}
     width = None if segment == "row" else ratio if segment == "block" else int(segment)
     ops: dict[str, Callable[..., torch.Tensor]] = {
         "torch": functools.partial(_softmax_and_sum, ratio=ratio),
@@ -91,7 +92,7 @@ def estimate(
         return scores(impl, device, context, heads)
     _need_gpu(device)
     q, k = _operands(device, context, heads)
-    options = {"stride": STRIDE, "block_size": block}
+    options: dict[str, Any] = {"stride": STRIDE, "block_size": block}
     op = {"two_stage": _two_stage, "fused": xattention.estimate}[impl]
     return benchrun.Case(
         functools.partial(op, **options),
@@ -105,7 +106,7 @@ def estimate(
 
 def _reverse_runs(q: torch.Tensor) -> torch.Tensor:
     """Reverses each run of STRIDE tokens, which makes the scores a plain matrix product."""
-    return q.unflatten(2, (-1, STRIDE)).flip(3).flatten(2, 3)
+    return torch.unflatten(q, 2, (-1, STRIDE)).flip(3).flatten(2, 3)
 
 
 def _bmm(reversed_q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
@@ -115,7 +116,8 @@ def _bmm(reversed_q: torch.Tensor, k: torch.Tensor) -> torch.Tensor:
 
 def _softmax_and_sum(a: torch.Tensor, ratio: int) -> torch.Tensor:
     p = a.float().div_(STRIDE * HEAD_DIM**0.5).softmax(3)
-    return p.unflatten(2, (-1, ratio)).sum(3).unflatten(3, (-1, ratio)).sum(4).to(a.dtype)
+    by_rows = torch.unflatten(p, 2, (-1, ratio)).sum(3)
+    return torch.unflatten(by_rows, 3, (-1, ratio)).sum(4).to(a.dtype)
 
 
 def _two_stage(q: torch.Tensor, k: torch.Tensor, *, stride: int, block_size: int) -> torch.Tensor:

@@ -1,8 +1,7 @@
 """Both stages without the score matrix.
 
-The first kernel takes the softmax of each row within one tile of scores, and keeps only that
-softmax's log-normaliser and its sums over runs of keys, called shares. The second weighs each
-tile's shares by the tile's part of the whole row, and adds up the rows of a block.
+The first kernel leaves each tile's shares (see `_shares`). The second weighs them by the tile's
+part of the whole row, and adds up the rows of a block.
 """
 
 import torch
@@ -11,64 +10,11 @@ import triton.language as tl
 
 from .. import _device
 from ._arguments import pooling, score_shape
-from ._product import (
-    Operand,
-    Schedule,
-    grid,
-    locate,
-    operand,
-    product,
-    schedule,
-    tiling_for,
-    visible_tiles,
-)
+from ._product import Schedule, grid, operand, schedule, tiling_for, visible_tiles
+from ._shares import WHOLE, shares_kernel
 
 _FINISH = (4096, 4)
-_WHOLE = tl.constexpr(2.0**15)
-"""What the shares of one row of a tile add up to. It keeps small ones normal in float16."""
-
-
-@triton.jit
-def _shares_kernel(
-    q: Operand,
-    k: Operand,
-    shares: tl.tensor,  # (B·H, column tiles, padded m, COLUMNS / RUN)
-    log_mass: tl.tensor,  # (B·H, column tiles, padded m)
-    plan: Schedule,
-    n: tl.tensor,
-    scale: tl.tensor,
-    SHARING: tl.constexpr,
-    STRIDE: tl.constexpr,
-    HEAD_DIM: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    GROUP: tl.constexpr,
-    CAUSAL: tl.constexpr,
-    RAGGED: tl.constexpr,
-    RUN: tl.constexpr,
-) -> None:
-    RUNS: tl.constexpr = COLUMNS // RUN
-    for slot in tl.range(tl.program_id(0), plan.slots, tl.num_programs(0), flatten=True):
-        head, row, column = locate(slot, plan, ROWS, COLUMNS, GROUP, CAUSAL)
-        tile = product(q, k, head, row, column, SHARING, STRIDE, HEAD_DIM, ROWS, COLUMNS)
-        tile = tile.reshape(ROWS, RUN, RUNS)  # [i, a, g] holds key g·RUN + a
-        rows, runs = tl.arange(0, ROWS), tl.arange(0, RUNS)
-        # Every tile is masked: given a branch here, ptxas waits for each wgmma in turn.
-        if CAUSAL or RAGGED:
-            last = tl.full((ROWS,), n - 1, tl.int32)
-            if CAUSAL:
-                last = tl.minimum(last, row * ROWS + rows + plan.chunk_start)
-            last = (last - column * COLUMNS)[:, None, None] - runs[None, None, :] * RUN
-            tile = tl.where(tl.arange(0, RUN)[None, :, None] <= last, tile, -float("inf"))
-        peak = tl.max(tl.max(tile, 1), 1) * scale
-        shift = tl.where(peak == -float("inf"), 0.0, peak)
-        sums = tl.sum(tl.exp2(tile * scale - shift[:, None, None]), 1)
-        mass = tl.sum(sums, 1)
-        mass = tl.where(mass == 0, 1.0, mass)
-        first = ((head * plan.column_tiles + column).to(tl.int64) * plan.row_tiles + row) * ROWS
-        tl.store(log_mass + first + rows, peak + tl.log2(mass))
-        at = shares + first * RUNS + rows[:, None] * RUNS + runs[None, :]
-        tl.store(at, sums * (1 / mass * _WHOLE)[:, None])
+_HOPPER = (1, True, True)
 
 
 @triton.jit
@@ -110,7 +56,7 @@ def _finish_kernel(
         higher = tl.maximum(peak, tl.max(logs, 0))
         total = total * tl.exp2(peak - higher) + tl.sum(tl.exp2(logs - higher[None, :]), 0)
         peak = higher
-    log_total = peak + tl.log2(total * _WHOLE)
+    log_total = peak + tl.log2(total * WHOLE)
 
     for start in range(0, plan.column_tiles, STEP):
         tiles = start + tl.arange(0, STEP)[:, None]
@@ -122,6 +68,12 @@ def _finish_kernel(
         sums = tl.sum(sums.reshape(STEP * BLOCKS, RATIO // RUN), 1)
         columns = start * BLOCKS + tl.arange(0, STEP * BLOCKS)
         tl.store(out + program * out_columns + columns, sums, columns < out_columns)
+
+
+def _specialises(q: torch.Tensor, run: int) -> bool:
+    """Whether Hopper's kernel applies. Gluon is experimental, so only on a Triton it has run on."""
+    hopper = _device.capability(q.device) == 90 and not _device.INTERPRETED
+    return hopper and q.element_size() == 2 and run >= 4 and triton.__version__.startswith("3.6.")
 
 
 def estimate(
@@ -162,14 +114,23 @@ def estimate(
     out = q.new_empty(batch, heads, *pool.shape)
     tiles = min(triton.next_power_of_2(plan.column_tiles), 2048 // pool.ratio)
     step = min(tiles, max(1, _FINISH[0] // (pool.ratio * runs)))
+    queries = operand(q, stride, tiling.rows, tiling.depth)
+    keys = operand(k, stride, tiling.columns, tiling.depth, width=run)
+    arguments = (shares, log_mass, plan, n, pool.scale_base2, heads // k.shape[1], stride, head_dim)
+    ragged = n % tiling.columns != 0
     with _device.current(device):
-        _shares_kernel[grid(plan, device)](
-            operand(q, stride, tiling.rows, tiling.depth),
-            operand(k, stride, tiling.columns, tiling.depth, width=run),
-            shares, log_mass, plan, n, pool.scale_base2, heads // k.shape[1], stride, head_dim,
-            tiling.rows, tiling.columns, tiling.group, causal, n % tiling.columns != 0, run,
-            num_warps=tiling.warps, num_stages=tiling.stages,
-        )  # fmt: skip
+        if _specialises(q, run):
+            from . import _shares_hopper as hopper
+
+            hopper.shares_kernel[grid(plan, device)](
+                *hopper.with_layouts(queries), *hopper.with_layouts(keys), *arguments,
+                tiling.group, causal, ragged, *_HOPPER, num_warps=4,
+            )  # fmt: skip
+        else:
+            shares_kernel[grid(plan, device)](
+                *queries, *keys, *arguments, tiling.rows, tiling.columns,
+                tiling.group, causal, ragged, run, num_warps=tiling.warps, num_stages=tiling.stages,
+            )  # fmt: skip
         _finish_kernel[(batch * heads * pool.shape[0],)](
             shares, log_mass, out, plan, pool.live_rows, *pool.shape,
             tiling.rows, tiling.columns, causal, run, pool.ratio, tiles, step,

@@ -36,7 +36,10 @@ def tiling_for(q: torch.Tensor) -> Tiling:
 
 
 class Operand(NamedTuple):
-    """Q or K. Tiles from `tail_tile` on come from `tail`, a zero-padded copy of the last one."""
+    """Q or K. Tiles from `tail_tile` on come from `tail`, a zero-padded copy of the last one.
+
+    A kernel takes these as three arguments: Triton's launcher finds no descriptor inside a tuple.
+    """
 
     body: Any
     tail: Any
@@ -151,7 +154,7 @@ def locate(
 
 
 @triton.jit
-def _source(x: Operand, tile: tl.tensor) -> tuple[Any, tl.tensor]:
+def source(x: Operand, tile: tl.tensor) -> tuple[Any, tl.tensor]:
     """The descriptor that holds a tile, and the tile's offset along g."""
     descriptor = x.body
     if x.tail is not None:  # noqa: SIM102, the outer test is made at compile time
@@ -177,8 +180,8 @@ def product(
     """One tile of scores in float32. SHARING query heads use each key head."""
     DEPTH: tl.constexpr = q.body.block_shape[4]
     PARTS: tl.constexpr = (HEAD_DIM + DEPTH - 1) // DEPTH
-    queries, i = _source(q, row)
-    keys, j = _source(k, column)
+    queries, i = source(q, row)
+    keys, j = source(k, column)
     tile = tl.zeros((ROWS, COLUMNS), tl.float32)
     for step in range(STRIDE * PARTS):
         t = step // PARTS

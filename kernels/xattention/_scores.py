@@ -12,8 +12,12 @@ from ._product import Operand, Schedule, grid, locate, operand, product, schedul
 
 @triton.jit
 def _scores_kernel(
-    q: Operand,
-    k: Operand,
+    q_body: tl.tensor_descriptor,
+    q_tail: tl.tensor_descriptor,
+    q_tail_tile: tl.tensor,
+    k_body: tl.tensor_descriptor,
+    k_tail: tl.tensor_descriptor,
+    k_tail_tile: tl.tensor,
     out: tl.tensor_descriptor,
     plan: Schedule,
     SHARING: tl.constexpr,
@@ -25,6 +29,7 @@ def _scores_kernel(
     CAUSAL: tl.constexpr,
 ) -> None:
     HALF: tl.constexpr = COLUMNS // 2
+    q, k = Operand(q_body, q_tail, q_tail_tile), Operand(k_body, k_tail, k_tail_tile)
     for slot in tl.range(tl.program_id(0), plan.slots, tl.num_programs(0), flatten=True):
         head, row, column = locate(slot, plan, ROWS, COLUMNS, GROUP, CAUSAL)
         tile = product(q, k, head, row, column, SHARING, STRIDE, HEAD_DIM, ROWS, COLUMNS)
@@ -59,11 +64,11 @@ def scores(
     out = q.new_empty(batch * heads, m, triton.cdiv(n, 16) * 16)
     with _device.current(device):
         _scores_kernel[grid(plan, device)](
-            operand(q, stride, tiling.rows, tiling.depth),
-            operand(k, stride, tiling.columns, tiling.depth),
+            *operand(q, stride, tiling.rows, tiling.depth),
+            *operand(k, stride, tiling.columns, tiling.depth),
             TensorDescriptor.from_tensor(out, [1, tiling.rows, tiling.columns // 2]),
             plan, heads // k.shape[1], stride, head_dim,
             tiling.rows, tiling.columns, tiling.group, causal,
             num_warps=tiling.warps, num_stages=tiling.stages,
         )  # fmt: skip
-    return out.unflatten(0, (batch, heads))[..., :n]
+    return out.view(batch, heads, m, -1)[..., :n]

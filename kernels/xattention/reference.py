@@ -78,4 +78,5 @@ def _pooled_softmax(a: torch.Tensor, pool: Pooling, causal: bool, chunk_start: i
     r, (rows, columns) = pool.ratio, pool.shape
     if (m, n) != (rows * r, columns * r):
         p = F.pad(p, (0, columns * r - n, 0, rows * r - m))
-    return p.unflatten(2, (rows, r)).sum(3).unflatten(3, (columns, r)).sum(4)
+    by_rows = torch.unflatten(p, 2, (rows, r)).sum(3)
+    return torch.unflatten(by_rows, 3, (columns, r)).sum(4)

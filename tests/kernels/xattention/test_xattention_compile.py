@@ -2,23 +2,37 @@
 
 import pytest
 import torch
+from triton.backends.nvidia.driver import make_launcher
 
 from benchrun.kernels import xattention
 
 
-def test_the_products_compile_to_tensor_core_instructions(compiled):
-    q = torch.empty(1, 2, 4096, 128, dtype=torch.bfloat16)
+def assert_pipelined_product(kernel):
+    """It has a launcher, uses tensor cores, and on Hopper leaves a product in flight."""
+    descriptors = getattr(kernel.metadata, "tensordesc_meta", None)
+    assert make_launcher({}, kernel.src.signature, descriptors)
+    if kernel.metadata.target.arch == 90:
+        assert "WARPGROUP.DEPBAR.LE gsb0, 0x1" in kernel.asm["sass"]
+    else:
+        assert "mma.sync" in kernel.asm["ptx"]
+
+
+def test_scores_compile_to_a_pipelined_product(compiled):
+    q = torch.empty(1, 2, 4099, 128, dtype=torch.bfloat16)
     xattention.scores(q, q, stride=8)
-    xattention.estimate(q, q, stride=8, block_size=64)
-    for kernel in compiled[:2]:
-        hopper = kernel.metadata.target.arch == 90
-        assert ("wgmma.mma_async" if hopper else "mma.sync") in kernel.asm["ptx"]
+    assert_pipelined_product(compiled[0])
 
 
-@pytest.mark.parametrize(("dtype", "block_size"), [(torch.float16, 2), (torch.float32, 32)])
-def test_a_ragged_causal_estimate_compiles(compiled, dtype, block_size):
-    q = torch.empty(1, 2, 1001, 40, dtype=dtype)
-    xattention.estimate(q, q[:, :1], stride=2, block_size=block_size, causal=True)
+@pytest.mark.parametrize(("length", "block_size"), [(4096, 64), (4099, 512), (4099, 8)])
+def test_estimate_compiles_to_a_pipelined_product(compiled, length, block_size):
+    q = torch.empty(1, 2, length, 128, dtype=torch.bfloat16)
+    xattention.estimate(q, q[:, :1], stride=8, block_size=block_size, causal=length % 2 == 1)
+    assert_pipelined_product(compiled[0])
+
+
+def test_a_float32_estimate_of_one_token_compiles(compiled):
+    q = torch.empty(1, 1, 1, 3)  # Triton turns arguments that equal 1 into constants
+    xattention.estimate(q, q, stride=2, block_size=32, causal=True)
     assert len(compiled) == 2
 
 

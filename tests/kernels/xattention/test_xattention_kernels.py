@@ -39,6 +39,7 @@ PROBLEMS = {
         {"stride": 2, "block_size": 128, "causal": True, "chunk_start": 192, "real_q_len": 500},
     ),
     "one_token": ((1, 1, 1, 1, 1, 3), {"stride": 3, "block_size": 3, "causal": True}),
+    "one_step": ((1, 3, 3, 300, 520, 64), {"stride": 1, "block_size": 4, "causal": True}),
     "widest_block": ((1, 1, 1, 150, 700, 16), {"stride": 1, "block_size": 128, "norm": 2.5}),
 }
 
@@ -69,6 +70,16 @@ def test_scores_match_the_reference_outside_the_future(device, name, dtype):
 @pytest.mark.parametrize(("name", "dtype"), CASES, ids=str)
 def test_estimate_matches_the_reference(device, name, dtype):
     q, k, options = problem(name, device, dtype)
+    assert_matches(xattention.estimate(q, k, **options), reference.estimate(q, k, **options))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["whole_tiles", "causal_chunk"])
+def test_estimate_matches_the_reference_on_a_triton_whose_gluon_is_unknown(
+    device, name, monkeypatch
+):
+    monkeypatch.setattr("triton.__version__", "99.0.0")
+    q, k, options = problem(name, device, torch.bfloat16)
     assert_matches(xattention.estimate(q, k, **options), reference.estimate(q, k, **options))
 
 
