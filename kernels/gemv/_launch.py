@@ -1,0 +1,89 @@
+"""A Triton launch that is prepared once, for kernels that take less time than launching them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import triton
+
+from .. import _device
+
+DIRECT: bool = triton.__version__.startswith("3.6.") and not _device.INTERPRETED
+"""Whether we know the arguments of Triton's C launcher, which change between its releases."""
+
+_RUNTIME = triton.knobs.runtime
+
+
+def overlaps(device: torch.device) -> bool:
+    """Whether a kernel may start before the one ahead of it ends. See `_overlap`."""
+    return not _device.INTERPRETED and _device.capability(device) >= 90
+
+
+class Launch:
+    """A kernel with its device, its grid and all arguments but the leading tensors fixed.
+
+    `kernel[grid](...)` works out on every call which binary the arguments need. Here the caller
+    keeps one Launch for each combination of dtypes and absent tensors, so only the pointers'
+    alignment is left to check before calling the C launcher. The kernel's last parameter must be
+    `OVERLAP`, and it must then wait for the kernel ahead before it touches memory.
+    """
+
+    def __init__(
+        self,
+        kernel: Any,
+        device: torch.device,
+        programs: int,
+        scalars: tuple[int, ...],
+        *,
+        warps: int,
+        fuse_multiply_add: bool = True,
+    ) -> None:
+        overlap = overlaps(device)
+        self._kernel = kernel
+        self._device = device
+        self._index = device.index
+        self._programs = programs
+        self._scalars = (*scalars, overlap)
+        self._options = {
+            "num_warps": warps,
+            "enable_fp_fusion": fuse_multiply_add,
+            "launch_pdl": overlap,
+        }
+        self._launcher: Callable[..., None] | None = None
+        self._binary: tuple[Any, ...] = ()
+
+    def __call__(self, *tensors: torch.Tensor | None) -> None:
+        if torch.compiler.is_dynamo_compiling():
+            # A traced address would outlive the tensor that it came from.
+            torch.compiler.disable(self.__call__)(*tensors)
+            return
+        pointers = []
+        low_bits = 0
+        for tensor in tensors:
+            pointer = 0 if tensor is None else tensor.data_ptr()
+            pointers.append(pointer)
+            low_bits |= pointer
+        aligned = not low_bits & 15
+        hook = _RUNTIME.launch_enter_hook  # how Triton's profiler sees a launch
+        if (
+            self._launcher is not None
+            and aligned
+            and torch._C._cuda_getDevice() == self._index
+            and not getattr(hook, "calls", hook)
+        ):
+            stream = torch._C._cuda_getCurrentRawStream(self._index)
+            self._launcher(self._programs, 1, 1, stream, *self._binary, *pointers, *self._scalars)
+            return
+        with _device.current(self._device):
+            binary = self._kernel[(self._programs,)](*tensors, *self._scalars, **self._options)
+        if aligned and DIRECT and self._device.type == "cuda":
+            self._remember(binary)
+
+    def _remember(self, binary: Any) -> None:
+        run = binary.run
+        if run.global_scratch_size or run.profile_scratch_size:
+            return
+        scratch, hooks = (None, None), (None, None, None)
+        flags = (run.launch_cooperative_grid, run.launch_pdl)
+        self._binary = (binary.function, *flags, *scratch, binary.packed_metadata, *hooks)
+        self._launcher = run.launch

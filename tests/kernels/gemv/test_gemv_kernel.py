@@ -1,0 +1,125 @@
+import pytest
+import torch
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from benchrun.kernels.gemv import gemv, reference
+
+
+def operands(device, m, n, k, *, offset=0, dtype=None):
+    """x, weight and bias, each `offset` elements into a storage that is otherwise NaN."""
+    dtype = dtype or (torch.bfloat16 if device.type == "cuda" else torch.float16)
+    generator = torch.Generator().manual_seed(m + n + k)
+
+    def tensor(*shape):
+        values = torch.randn(shape, generator=generator)
+        storage = torch.full((offset + values.numel() + 64,), torch.nan, dtype=dtype, device=device)
+        return storage[offset:-64].view(shape).copy_(values)
+
+    return tensor(m, k), tensor(n, k), tensor(n)
+
+
+def assert_matches_reference(x, weight, bias=None):
+    step = torch.finfo(x.dtype).eps
+    expected = reference.gemv(x, weight, bias)
+    torch.testing.assert_close(gemv(x, weight, bias), expected, rtol=step, atol=2e-3)
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    m=st.integers(1, 8),
+    n=st.integers(1, 70),
+    k=st.integers(1, 2500),
+    offset=st.sampled_from([0, 3]),
+    biased=st.booleans(),
+)
+def test_any_size_and_offset_matches_the_reference(device, m, n, k, offset, biased):
+    x, weight, bias = operands(device, m, n, k, offset=offset)
+    assert_matches_reference(x, weight, bias if biased else None)
+
+
+def test_a_vector_gives_a_vector(device):
+    x, weight, bias = operands(device, 1, 9, 40)
+    assert_matches_reference(x[0], weight, bias)
+
+
+@pytest.mark.parametrize("m", [1, 8])
+def test_the_bias_is_added_before_rounding(device, m):
+    x, weight, bias = operands(device, m, 1, 2)
+    x.fill_(1)
+    weight.copy_(torch.tensor([[4096.0, 1.0]]))  # 4097 fits neither 16-bit type
+    bias.fill_(-4096)
+    assert gemv(x, weight, bias).tolist() == [[1.0]] * m
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error", "message"),
+    [
+        (lambda x, w, b: (x.float(), w.float(), None), TypeError, "x is torch.float32"),
+        (lambda x, w, b: (x, w, b.float()), TypeError, "bias is torch.float32, but x is"),
+        (lambda x, w, b: (x, w.requires_grad_(), b), ValueError, "weight requires a gradient"),
+        (lambda x, w, b: (x, w.T.contiguous().T, b), ValueError, r"weight.contiguous\(\)"),
+        (lambda x, w, b: (x, w[0], b), ValueError, r"weight has shape \(16,\)"),
+        (lambda x, w, b: (x, w[:0], None), ValueError, r"weight has shape \(0, 16\)"),
+        (lambda x, w, b: (x.view(4, 8), w, b), ValueError, r"expected \(16,\) or \(M, 16\)"),
+        (lambda x, w, b: (x[None], w, b), ValueError, r"x has shape \(1, 2, 16\)"),
+        (lambda x, w, b: (x.repeat(5, 1), w, b), ValueError, "x has 10 rows"),
+        (lambda x, w, b: (x[:0], w, b), ValueError, "x has 0 rows"),
+        (lambda x, w, b: (x, w, b[:1]), ValueError, r"bias has shape \(1,\); expected \(4,\)"),
+        (lambda x, w, b: (x, w.to("meta"), b), ValueError, "weight is on meta"),
+    ],
+)
+def test_unsupported_operands_raise(device, spoil, error, message):
+    with pytest.raises(error, match=message):
+        gemv(*spoil(*operands(device, 2, 4, 16)))
+
+
+def test_a_parameter_is_accepted_with_gradients_off(device):
+    x, weight, _ = operands(device, 2, 4, 16)
+    with torch.no_grad():
+        assert_matches_reference(x, torch.nn.Parameter(weight))
+
+
+@pytest.mark.gpu
+def test_a_prepared_launch_survives_a_change_of_alignment_dtype_and_bias(device):
+    for offset, dtype in [(0, None), (0, None), (1, None), (0, torch.float16), (0, None)]:
+        x, weight, bias = operands(device, 4, 48, 512, offset=offset, dtype=dtype)
+        assert_matches_reference(x, weight)
+        assert_matches_reference(x, weight, bias)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("m", [1, 8])
+def test_a_call_sees_the_x_and_the_weight_that_the_calls_before_it_wrote(device, m):
+    x, weight, _ = operands(device, m, 4096, 4096)
+    weight /= 64
+
+    def recur(settle):
+        y = x
+        for _ in range(20):
+            y = gemv(y, weight)
+            settle()
+            tail = gemv(weight[:8], y)  # y as the weight, which is prefetched early
+            settle()
+        return y, tail
+
+    recur(lambda: None)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = recur(lambda: None)
+    for _ in range(5):
+        x.normal_()
+        expected = recur(torch.cuda.synchronize)
+        graph.replay()
+        torch.testing.assert_close(replayed, expected, rtol=0, atol=0)
+        torch.testing.assert_close(recur(lambda: None), expected, rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("m", [1, 8])
+def test_a_weight_of_more_than_2_to_the_31_elements_is_read_to_its_end(device, m):
+    x, last_rows, _ = operands(device, m, 64, 16384)
+    weight = x.new_zeros(2**17 + 64, 16384)
+    weight[-64:] = last_rows
+    expected = reference.gemv(x, last_rows)
+    torch.testing.assert_close(gemv(x, weight)[:, -64:], expected, rtol=2**-7, atol=1e-2)
