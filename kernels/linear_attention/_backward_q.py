@@ -1,0 +1,132 @@
+"""The first kernel of the backward pass: dq, by a walk from the first token to the last.
+
+With nₜ = Sₜdyₜ and scaleₜ = 1/δₜ, wₜ = −scaleₜ²(qₜ·nₜ) and dqₜ = scaleₜnₜ + wₜzₜ. The two terms
+nearly cancel. Taking w from this very n, not from a rounded y, lets their errors cancel too.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from benchrun.kernels import _device
+from benchrun.kernels.linear_attention import _pieces, _tiles
+from benchrun.kernels.linear_attention._forward import reciprocal
+from benchrun.kernels.linear_attention._tiling import Tiling, padded
+
+
+@triton.jit
+def _linear_attention_backward_q(
+    q_in: tl.tuple,
+    k_in: tl.tuple,
+    v_in: tl.tuple,
+    dy_in: tl.tuple,
+    s_in: tl.tuple,
+    z_in: tl.tensor,
+    dq_out: tl.tensor,
+    scale_out: tl.tensor,
+    w_out: tl.tensor,
+    length: tl.tensor,
+    KEYS: tl.constexpr,
+    VALUES: tl.constexpr,
+    PADDED_KEYS: tl.constexpr,
+    CHUNK: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    PIECES: tl.constexpr,
+    MODE: tl.constexpr,
+) -> None:
+    group = tl.program_id(0)
+    keys = tl.arange(0, PADDED_KEYS)
+    values = tl.arange(0, COLUMNS)
+    steps = tl.arange(0, CHUNK)
+    causal = steps[:, None] >= steps[None, :]
+    lower = (causal.to(tl.float32).to(tl.bfloat16),)
+
+    if MODE & 256:
+        _tiles.prefetch(q_in, group, 0, CHUNK, length, KEYS)
+        _tiles.prefetch(k_in, group, 0, CHUNK, length, KEYS)
+        _tiles.prefetch(v_in, group, 0, CHUNK, length, VALUES)
+        _tiles.prefetch(dy_in, group, 0, CHUNK, length, VALUES)
+    if s_in is None:
+        s = tl.zeros((PADDED_KEYS, COLUMNS), tl.float32)
+        z = tl.zeros((PADDED_KEYS,), tl.float32)
+    else:
+        s = _tiles.load(s_in, group, 0, PADDED_KEYS, values, KEYS, VALUES).to(tl.float32)
+        z = _tiles.load_vector(z_in, group, keys, KEYS)
+    if MODE & 1:
+        zs = tl.broadcast_to(z[None, :], (CHUNK, PADDED_KEYS))
+        upper = ((~causal).to(tl.float32).to(tl.bfloat16),)
+
+    for start in tl.range(0, length, CHUNK, num_stages=MODE % 256 // 16 if MODE % 256 >= 16 else None):
+        tokens = start + steps
+        k = _tiles.load(k_in, group, start, CHUNK, keys, length, KEYS)
+        v = _tiles.load(v_in, group, start, CHUNK, values, length, VALUES)
+        dy = _tiles.load(dy_in, group, start, CHUNK, values, length, VALUES)
+        if not MODE & 1:
+            before = z
+            z += tl.sum(k.to(tl.float32), 0)
+        ks = _pieces.split(k, PIECES)
+        if MODE & 256:
+            _tiles.prefetch(q_in, group, start + CHUNK, CHUNK, length, KEYS)
+            _tiles.prefetch(k_in, group, start + CHUNK, CHUNK, length, KEYS)
+            _tiles.prefetch(v_in, group, start + CHUNK, CHUNK, length, VALUES)
+            _tiles.prefetch(dy_in, group, start + CHUNK, CHUNK, length, VALUES)
+        vs = _pieces.split(v, PIECES)
+        old = _pieces.transposed(_pieces.split(s, PIECES))
+        if MODE & 8:
+            s = _pieces.settled(_pieces.accumulate(s, _pieces.transposed(ks), vs))
+        dys = _pieces.split(dy, PIECES)
+
+        n = tl.zeros(k.shape, tl.float32)
+        if MODE & 2:
+            n = _pieces.product(dys, old, n)
+        scores = _pieces.product(dys, _pieces.transposed(vs), tl.zeros(causal.shape, tl.float32))
+        n = _pieces.accumulate(n, _pieces.split(tl.where(causal, scores, 0.0), PIECES), ks)
+        if not MODE & 2:
+            n = _pieces.product(dys, old, n)
+        if not MODE & 8:
+            s = _pieces.accumulate(s, _pieces.transposed(ks), vs)
+        if MODE & 1:
+            zs = _pieces.product(lower, ks, zs)
+        else:
+            zs = _pieces.product(lower, ks, tl.zeros(k.shape, tl.float32)) + before[None, :]
+
+        q = _tiles.load(q_in, group, start, CHUNK, keys, length, KEYS)
+        if MODE & 4:
+            identity = ((steps[:, None] == steps[None, :]).to(tl.float32).to(tl.bfloat16),)
+            q = _pieces.product(identity, _pieces.split(q, PIECES), tl.zeros(q.shape, tl.float32))
+        q = q.to(tl.float32)
+        scale = reciprocal(tl.sum(q * zs, 1))
+        m = -scale * tl.sum(q * n, 1)
+        dq = (n + m[:, None] * zs) * scale[:, None]
+        if MODE & 1:
+            zs = _pieces.product(upper, ks, zs)
+        _tiles.store(dq_out, dq, group, start, keys, length, KEYS)
+        _tiles.store_vector(scale_out, scale, group, tokens, length)
+        _tiles.store_vector(w_out, m * scale, group, tokens, length)
+
+
+def launch(
+    inputs: tuple[Tensor, ...],
+    carry: tuple[Tensor | None, Tensor | None],
+    dq: Tensor,
+    tiling: Tiling,
+) -> tuple[Tensor, Tensor]:
+    """From q, k, v, dy and the carry, fills dq. Returns scale and w, both zero where guarded."""
+    (q, _, v, _), (s, z) = inputs, carry
+    batch, heads, length, keys = q.shape
+    scale, w = (q.new_empty((batch, heads, length), dtype=torch.float32) for _ in range(2))
+    with _device.current(q.device):
+        _linear_attention_backward_q[(batch * heads,)](
+            *map(_tiles.operand, (*inputs, s)),
+            z if z is None else z.contiguous(),
+            dq,
+            scale,
+            w,
+            length,
+            KEYS=keys,
+            VALUES=v.shape[3],
+            PADDED_KEYS=padded(keys),
+            **tiling.options(),
+        )
+    return scale, w

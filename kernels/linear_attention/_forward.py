@@ -1,0 +1,130 @@
+"""The forward pass: one kernel, which keeps the state in registers."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from benchrun.kernels import _device
+from benchrun.kernels.linear_attention import _pieces, _tiles
+from benchrun.kernels.linear_attention._tiling import Tiling, padded
+from benchrun.kernels.linear_attention.reference import EPSILON, GUARD
+
+_EPSILON = tl.constexpr(EPSILON)
+_GUARD = tl.constexpr(GUARD)
+
+
+@triton.jit
+def reciprocal(delta: tl.tensor) -> tl.tensor:
+    return tl.where(tl.abs(delta) > _GUARD, 1.0 / (delta + _EPSILON), 0.0)
+
+
+@triton.jit
+def _linear_attention_forward(
+    q_in: tl.tuple,
+    k_in: tl.tuple,
+    v_in: tl.tuple,
+    s_in: tl.tuple,
+    z_in: tl.tensor,
+    y_out: tl.tensor,
+    s_out: tl.tensor,
+    z_out: tl.tensor,
+    length: tl.tensor,
+    KEYS: tl.constexpr,
+    VALUES: tl.constexpr,
+    PADDED_KEYS: tl.constexpr,
+    CHUNK: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    PIECES: tl.constexpr,
+    MODE: tl.constexpr,
+) -> None:
+    """A program walks one group, for COLUMNS of its value channels."""
+    parts: tl.constexpr = (VALUES + COLUMNS - 1) // COLUMNS
+    group = tl.program_id(0) // parts
+    part = tl.program_id(0) % parts
+    keys = tl.arange(0, PADDED_KEYS)
+    values = part * COLUMNS + tl.arange(0, COLUMNS)
+    steps = tl.arange(0, CHUNK)
+
+    if MODE & 256:
+        _tiles.prefetch(q_in, group, 0, CHUNK, length, KEYS)
+        _tiles.prefetch(k_in, group, 0, CHUNK, length, KEYS)
+        _tiles.prefetch(v_in, group, 0, CHUNK, length, VALUES)
+    if s_in is None:
+        s = tl.zeros((PADDED_KEYS, COLUMNS), tl.float32)
+        z = tl.zeros((PADDED_KEYS,), tl.float32)
+    else:
+        s = _tiles.load(s_in, group, 0, PADDED_KEYS, values, KEYS, VALUES).to(tl.float32)
+        z = _tiles.load_vector(z_in, group, keys, KEYS)
+
+    lanes = tl.arange(0, 16)[None, :]
+    if MODE & 1:
+        z = tl.broadcast_to(z[:, None], (PADDED_KEYS, 16))
+        ones = ((steps[:, None] < length) & (lanes < 2)).to(tl.float32).to(tl.bfloat16)
+
+    for start in range(0, length, CHUNK):
+        q = _tiles.load(q_in, group, start, CHUNK, keys, length, KEYS)
+        k = _tiles.load(k_in, group, start, CHUNK, keys, length, KEYS)
+        v = _tiles.load(v_in, group, start, CHUNK, values, length, VALUES)
+        if not MODE & 1:
+            delta = tl.sum(q.to(tl.float32) * z[None, :], 1)
+            z += tl.sum(k.to(tl.float32), 0)
+        ks = _pieces.transposed(_pieces.split(k, PIECES))
+        if MODE & 256:
+            _tiles.prefetch(q_in, group, start + CHUNK, CHUNK, length, KEYS)
+            _tiles.prefetch(k_in, group, start + CHUNK, CHUNK, length, KEYS)
+            _tiles.prefetch(v_in, group, start + CHUNK, CHUNK, length, VALUES)
+        vs = _pieces.split(v, PIECES)
+        old = _pieces.split(s, PIECES)
+        if MODE & 8:
+            s = _pieces.settled(_pieces.accumulate(s, ks, vs))
+        qs = _pieces.split(q, PIECES)
+
+        if MODE & 1:
+            deltas = _pieces.product(qs, _pieces.paired(z), tl.zeros((CHUNK, 16), tl.float32))
+        if MODE & 2:
+            y = _pieces.product(qs, old, tl.zeros(v.shape, tl.float32))
+        scores = _pieces.product(qs, ks, tl.zeros((CHUNK, CHUNK), tl.float32))
+        scores = tl.where(steps[:, None] >= steps[None, :], scores, 0.0)
+        if MODE & 1:
+            delta = tl.sum(deltas, 1)
+        delta += tl.sum(scores, 1)
+        if MODE & 2:
+            y = _pieces.accumulate(y, _pieces.split(scores, PIECES), vs)
+        else:
+            y = _pieces.product(_pieces.split(scores, PIECES), vs, tl.zeros(v.shape, tl.float32))
+            y = _pieces.product(qs, old, y)
+        if not MODE & 8:
+            s = _pieces.accumulate(s, ks, vs)
+        if MODE & 1:
+            z = _pieces.product(ks, (ones,), z)
+        _tiles.store(y_out, y * reciprocal(delta)[:, None], group, start, values, length, VALUES)
+
+    if s_in is not None:
+        if MODE & 1:
+            z = tl.sum(tl.where(lanes == 0, z, 0.0), 1)
+        _tiles.store(s_out, s, group, 0, values, KEYS, VALUES)
+        if part == 0:
+            _tiles.store_vector(z_out, z, group, keys, KEYS)
+
+
+def launch(
+    inputs: tuple[Tensor, ...],
+    carry: tuple[Tensor | None, Tensor | None],
+    outputs: tuple[Tensor, ...],
+    tiling: Tiling,
+) -> None:
+    """From q, k, v and the carry, fills y and, if there is a carry, the final S and z."""
+    (q, _, v), (s, z) = inputs, carry
+    batch, heads, length, keys = q.shape
+    values = v.shape[3]
+    with _device.current(q.device):
+        _linear_attention_forward[(batch * heads * triton.cdiv(values, tiling.columns),)](
+            *map(_tiles.operand, (*inputs, s)),
+            z if z is None else z.contiguous(),
+            *outputs,
+            length,
+            KEYS=keys,
+            VALUES=values,
+            PADDED_KEYS=padded(keys),
+            **tiling.options(),
+        )
