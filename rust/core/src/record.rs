@@ -28,6 +28,7 @@ pub struct Failure {
     pub signal: Option<String>,
     pub exit_code: Option<i32>,
     pub stack: Option<String>,
+    /// Until it is gathered into a record, only the options that this failure adds to the command.
     pub rerun: String,
 }
 

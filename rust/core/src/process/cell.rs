@@ -237,6 +237,10 @@ impl<'a> CellProcess<'a> {
         }
         Failure {
             stack: self.user_stack(),
+            rerun: match status {
+                Status::Oom => format!(" --memory-limit {}", self.limits.memory_bytes),
+                _ => format!(" --timeout {}", self.limits.timeout_s),
+            },
             ..self.report.failing(status, message)
         }
     }

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::answers::Answers;
 use crate::card::Card;
 use crate::error::Result;
-use crate::plan::{Cell, Plan};
+use crate::plan::{Cell, Plan, Slot};
 use crate::process::{Crew, Ending, Limits, Report, Servers};
 use crate::protocol::Command;
 use crate::record::{Clocks, Status};
@@ -59,6 +59,7 @@ pub struct Attempt {
 /// One device, and the means to run cells on it.
 pub struct Arena<'a> {
     pub plan: &'a Plan,
+    pub slot: &'a Slot,
     pub folder: &'a Path,
     pub servers: Servers<'a>,
     pub card: Option<Card<'a>>,

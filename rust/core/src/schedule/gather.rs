@@ -13,9 +13,14 @@ use crate::stats::{self, Estimate};
 const LEAST_DEVICE_TIME_S: f64 = 100e-9;
 
 /// The failure, with the command that repeats it.
-pub fn failure_of(report: &Report, cell: &Cell, config: Option<&Value>) -> Option<Failure> {
+pub fn failure_of(
+    report: &Report,
+    slot: &Slot,
+    cell: &Cell,
+    config: Option<&Value>,
+) -> Option<Failure> {
     let mut failure = report.failure()?.clone();
-    failure.rerun = cell.rerun.clone();
+    failure.rerun = format!("{} --device {}{}", cell.rerun, slot.label, failure.rerun);
     if let Some(config) = config {
         let quoted = config.to_string().replace('\'', r"'\''");
         failure.rerun += &format!(" --config '{quoted}'");
@@ -35,7 +40,7 @@ fn samples(attempts: &[Attempt]) -> Vec<&[f64]> {
 pub fn record(row: &Row, slot: &Slot, entrant: &Entrant, attempts: &[Attempt]) -> Record {
     let last = &attempts[attempts.len() - 1];
     let (cell, report, facts) = (entrant.cell, &last.report, &last.report.facts);
-    let failure = failure_of(report, cell, entrant.config.as_ref());
+    let failure = failure_of(report, slot, cell, entrant.config.as_ref());
     let status = failure.as_ref().map_or(Status::Ok, |f| f.status);
     let peak = |of: fn(&Report) -> Option<u64>| attempts.iter().flat_map(|a| of(&a.report)).max();
     let has_log = attempts.iter().any(|attempt| attempt.report.has_log);

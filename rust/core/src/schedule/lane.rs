@@ -13,7 +13,6 @@ use crate::stats::{StoppingRule, median};
 
 pub struct Lane<'a> {
     arena: Arena<'a>,
-    slot: &'a Slot,
     /// By resource: measured when a cell first needs it, and None inside if that failed.
     limits: [Option<Option<Limit>>; 2],
 }
@@ -27,10 +26,9 @@ fn rule(job: &Job) -> StoppingRule {
 }
 
 impl<'a> Lane<'a> {
-    pub fn new(arena: Arena<'a>, slot: &'a Slot) -> Self {
+    pub fn new(arena: Arena<'a>) -> Self {
         Self {
             arena,
-            slot,
             limits: [None; 2],
         }
     }
@@ -48,7 +46,7 @@ impl<'a> Lane<'a> {
         let attempts = self.repeat(row, &entrants)?;
         let mut records = Vec::new();
         for ((entrant, attempts), candidates) in entrants.iter().zip(&attempts).zip(searches) {
-            let mut record = gather::record(row, self.slot, entrant, attempts);
+            let mut record = gather::record(row, self.arena.slot, entrant, attempts);
             if candidates.is_some() && entrant.config.is_none() {
                 let text = "no candidate passed, so this is the default; see `candidates` for why";
                 record.warnings.push(text.into());
@@ -56,7 +54,8 @@ impl<'a> Lane<'a> {
             record.candidates = candidates;
             for resource in [Resource::Memory, Resource::Compute] {
                 if resource.rate(&record).is_some() {
-                    resource.annotate(&mut record, self.limit(resource)?, self.slot.cache_bytes);
+                    let limit = self.limit(resource)?;
+                    resource.annotate(&mut record, limit, self.arena.slot.cache_bytes);
                 }
             }
             records.push(record);
@@ -116,8 +115,8 @@ impl<'a> Lane<'a> {
             return Ok(limit);
         }
         let ceiling = match resource {
-            Resource::Memory => &self.slot.memory_ceiling,
-            Resource::Compute => &self.slot.compute_ceiling,
+            Resource::Memory => &self.arena.slot.memory_ceiling,
+            Resource::Compute => &self.arena.slot.compute_ceiling,
         };
         let mut limit = None;
         if let Some(ceiling) = ceiling {
@@ -137,14 +136,14 @@ impl<'a> Lane<'a> {
         let is_suspect = |record: &Record| {
             !matches!(record.status, Status::Ok | Status::Skipped | Status::Wrong)
         };
-        let Some(health) = self.slot.health.as_ref() else {
+        let Some(health) = self.arena.slot.health.as_ref() else {
             return Ok(None);
         };
         if !records.iter().any(is_suspect) {
             return Ok(None);
         }
         let report = self.probe(health)?.report;
-        let Slot { label, name, .. } = self.slot;
+        let Slot { label, name, .. } = self.arena.slot;
         Ok(report.failure().map(|failure| {
             let cause = failure.message.lines().next().unwrap_or_default();
             format!("{label} ({name}) has stopped answering: a trivial cell fails there ({cause})")

@@ -157,13 +157,14 @@ impl Shared {
         let card = nvml.zip(slot.uuid.as_deref());
         let arena = Arena {
             plan: &self.plan,
+            slot,
             folder: &self.folder,
             servers: Servers::new(&self.plan, slot, &self.stop),
             card: card.and_then(|(nvml, uuid)| Card::find(nvml, uuid)),
             budget_bytes: self.budget_bytes,
             stop: &self.stop,
         };
-        let mut lane = Lane::new(arena, slot);
+        let mut lane = Lane::new(arena);
         let slot = &slot.label;
         while let Some(row) = self.queue.take(&self.stop)? {
             emit(&self.events, &Event::Started { slot, row });

@@ -7,7 +7,7 @@ use super::bout::{Arena, Attempt, Entrant, Terms};
 use super::gather::failure_of;
 use super::group::{self, MOST_ALIVE};
 use crate::error::Result;
-use crate::plan::{Cell, Row};
+use crate::plan::{Cell, Row, Slot};
 use crate::record::{Candidate, Status};
 use crate::stats::{StoppingRule, median};
 
@@ -54,7 +54,7 @@ pub fn search(
             .into_iter()
             .zip(&attempts[usize::from(terms.has_baseline)..]);
         Ok(results
-            .map(|(c, attempt)| judge(cell, c, attempt))
+            .map(|(c, attempt)| judge(arena.slot, cell, c, attempt))
             .collect())
     };
 
@@ -77,8 +77,8 @@ pub fn search(
     Ok((candidates, winner))
 }
 
-fn judge(cell: &Cell, config: Value, attempt: &Attempt) -> Candidate {
-    let failure = failure_of(&attempt.report, cell, Some(&config));
+fn judge(slot: &Slot, cell: &Cell, config: Value, attempt: &Attempt) -> Candidate {
+    let failure = failure_of(&attempt.report, slot, cell, Some(&config));
     Candidate {
         status: failure.as_ref().map_or(Status::Ok, |f| f.status),
         median_s: failure.is_none().then(|| median(&attempt.report.samples_s)),

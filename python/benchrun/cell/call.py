@@ -1,0 +1,105 @@
+"""A workload's `Case`, checked against the contract and ready to call."""
+
+import contextlib
+import json
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .failure import Misuse
+
+if TYPE_CHECKING:
+    from benchrun.case import Case
+
+Arguments: TypeAlias = Sequence[Any]
+
+
+class Call:
+    def __init__(self, case: "Case", title: str) -> None:
+        if not any(kind.__name__ == "Case" for kind in type(case).__mro__):
+            raise Misuse(f"{title} must return a benchrun.Case, not {type(case).__name__}")
+        if problem := _problem(case):
+            raise Misuse(f"the Case from {title}: {problem}")
+        self.case = case
+        self.fn = case.fn
+        self.args: Arguments = tuple(case.args)
+        self.mutates = frozenset(position % len(case.args) for position in case.mutates)
+        self.context: Callable[[], Any] = case.context or contextlib.nullcontext
+
+    def arguments(self) -> Arguments:
+        """Runs `setup`, if there is one."""
+        prepared = self.case.setup(*self.args) if self.case.setup else None
+        if prepared is None:
+            return self.args
+        return prepared if isinstance(prepared, tuple | list) else (prepared,)
+
+    def observed(self, result: Any, arguments: Arguments) -> Any:
+        """What is compared of a call's result."""
+        if self.case.observe:
+            return self.case.observe(result)
+        return self.or_mutated(result, arguments)
+
+    def or_mutated(self, result: Any, arguments: Arguments) -> Any:
+        """Work that returns nothing is judged by the arguments that it may change."""
+        if result is not None or not self.mutates:
+            return result
+        source = arguments if len(arguments) == len(self.args) else self.args
+        changed = tuple(source[position] for position in sorted(self.mutates))
+        return changed[0] if len(changed) == 1 else changed
+
+    def metrics(self) -> dict[str, Any]:
+        metrics = self.case.metrics() if callable(self.case.metrics) else self.case.metrics or {}
+        if not isinstance(metrics, Mapping):
+            raise Misuse(f"`metrics` must give a dict, not {type(metrics).__name__}")
+        return {str(name): _column(value) for name, value in metrics.items()}
+
+
+def _column(value: Any) -> Any:
+    """A flat value of strict JSON."""
+    with contextlib.suppress(AttributeError, ValueError, RuntimeError):
+        value = value.item()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, int | str | None) else str(value)
+
+
+def _problem(case: "Case") -> str | None:
+    for name in ("fn", "reference", "observe", "setup", "refill", "context"):
+        value = getattr(case, name)
+        if not callable(value) and (value is not None or name == "fn"):
+            return f"`{name}` must be a function, not {type(value).__name__}; pass it uncalled"
+    if not isinstance(case.args, tuple | list):
+        return f"`args` must be a tuple, not {type(case.args).__name__}; write args=(x,)"
+    positions = range(-len(case.args), len(case.args))
+    if not isinstance(case.mutates, tuple | list | set | range) or not all(
+        isinstance(position, int) and position in positions for position in case.mutates
+    ):
+        return f"`mutates` must list positions in its {len(case.args)} args, not {case.mutates!r}"
+    for name in ("flops", "bytes", "units"):
+        value = getattr(case, name)
+        if not (_is_amount(value) or value is None) or (name == "units" and not value):
+            return f"`{name}` must be a positive number, not {value!r}"
+    if not _is_tolerance(case.tolerance):
+        return f"`tolerance` must be a number of 0 or more, not {case.tolerance!r}"
+    return (
+        None if _are_candidates(case.candidates) else "`candidates` must list dicts of JSON values"
+    )
+
+
+def _is_amount(value: object) -> bool:
+    return isinstance(value, numbers.Real) and 0 <= float(value) < math.inf
+
+
+def _is_tolerance(value: object) -> bool:
+    if isinstance(value, Mapping | tuple | list):
+        return all(map(_is_tolerance, value.values() if isinstance(value, Mapping) else value))
+    return value is None or _is_amount(value) or value == math.inf
+
+
+def _are_candidates(candidates: Any) -> bool:
+    try:
+        json.dumps([{**candidate} for candidate in candidates or ()], allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return isinstance(candidates, Sequence | None)

@@ -1,0 +1,99 @@
+"""Finds the data in a case's `args`, wherever it is nested, and overwrites it in place."""
+
+import array
+from collections.abc import Iterator, Mapping
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import numpy
+
+from .. import cuda
+from ..call import Arguments
+from . import arrays
+
+_SCALARS = (int, float, complex, str, bytes, type(None))
+_DEEPEST = 24
+
+
+class Input(NamedTuple):
+    """A tensor, an array, or a builtin container of plain values."""
+
+    position: int
+    label: str
+    value: Any
+
+
+def find(args: Arguments) -> list[Input]:
+    """In a fixed order. One that is passed twice is listed at each position."""
+    return [
+        Input(position, label, value)
+        for position, arg in enumerate(args)
+        for label, value in _walk(arg, f"args[{position}]", set(), 0, in_object=False)
+    ]
+
+
+def _walk(
+    value: Any, label: str, seen: set[int], depth: int, *, in_object: bool
+) -> Iterator[tuple[str, Any]]:
+    """An object's tensors are inputs. Its counters and lists are its own business."""
+    if isinstance(value, (*_SCALARS, type, ModuleType)) or id(value) in seen or depth > _DEEPEST:
+        return
+    seen.add(id(value))
+    if arrays.is_array(value):
+        if arrays.is_plain(value) or not arrays.is_tensor(value):
+            yield label, value
+        return
+    if isinstance(value, list | dict | set | bytearray | array.array) and _is_data(value, depth):
+        if not in_object:
+            yield label, value
+        return
+    if isinstance(value, Mapping | list | tuple):
+        items = value.items() if isinstance(value, Mapping) else enumerate(value)
+        children = [(f"[{key!r}]", child) for key, child in items]
+    else:
+        slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+        fields = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+        fields |= getattr(value, "__dict__", {})
+        children, in_object = [(f".{name}", child) for name, child in fields.items()], True
+    for step, child in children:
+        yield from _walk(child, label + step, seen, depth + 1, in_object=in_object)
+
+
+def _is_data(value: Any, depth: int) -> bool:
+    if isinstance(value, list | tuple | set | dict) and depth <= _DEEPEST:
+        items = value.values() if isinstance(value, dict) else value
+        return all(isinstance(item, _SCALARS) or _is_data(item, depth + 1) for item in items)
+    return isinstance(value, bytearray | array.array)
+
+
+def layout(value: Any) -> object:
+    """Equal for two inputs if one can take the other's place."""
+    if arrays.is_tensor(value):
+        geometry = (value.shape, value.stride(), value.storage_offset())
+        return (value.dtype, value.device, *geometry, value.untyped_storage().nbytes())
+    return (value.dtype, value.shape) if arrays.is_array(value) else type(value)
+
+
+def overwrite(target: Any, source: Any) -> None:
+    if arrays.is_tensor(target):
+        if arrays.address(target) != arrays.address(source):
+            arrays.storage_bytes(target).copy_(arrays.storage_bytes(source))
+    elif isinstance(target, numpy.ndarray):
+        if target.flags.writeable:
+            target[...] = source
+    elif isinstance(target, dict | set):
+        if target is not source:
+            target.clear()
+            target.update(source)
+    else:
+        target[:] = source
+
+
+def halve(value: arrays.Array) -> None:
+    """Makes an array of floats differ, while it most likely stays a valid input."""
+    if arrays.is_tensor(value):
+        if 0 not in value.stride() and value.element_size() > 1:
+            with cuda.torch().inference_mode():
+                value.data.mul_(0.5)
+    elif value.flags.writeable:
+        value *= 0.5

@@ -1,0 +1,105 @@
+"""A nested output, flattened to its parts."""
+
+import contextlib
+import copy
+import dataclasses
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy
+
+from .. import cuda
+from ..memory import Footprint
+from . import arrays
+
+Path: TypeAlias = tuple[Any, ...]
+Parts: TypeAlias = dict[Path, Any]
+
+_LONGEST_TUPLE = 16  # a longer sequence of numbers is one vector, with one scale
+_DEEPEST = 32
+
+
+def label(path: Path) -> str:
+    return "output" + "".join(f"[{key!r}]" for key in path)
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Lists and tuples count as the same, and so do dicts and objects with fields."""
+    children = _children(value) if len(path) < _DEEPEST else None
+    if not children:
+        yield path, value
+        return
+    for key, child in children.items():
+        yield from leaves(child, (*path, key))
+
+
+def parts(value: Any) -> Parts:
+    """Every number, tensor and array becomes an array of real numbers."""
+    return {path: _normal(leaf) for path, leaf in leaves(value)}
+
+
+def kept(value: Any) -> Parts:
+    """`parts`, copied so that no later call can change them."""
+    return {path: _copy(part) for path, part in parts(value).items()}
+
+
+def footprint(output: Parts) -> Footprint:
+    sizes = [(arrays.is_on_device(a), a.nbytes) for a in output.values() if arrays.is_array(a)]
+    return Footprint(*(sum(size for on, size in sizes if on == side) for side in (False, True)))
+
+
+def _children(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, list | tuple):
+        return None if _vector(value) is not None else dict(enumerate(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if type(value).__eq__ is object.__eq__ and not callable(value):
+        return getattr(value, "__dict__", None)
+    return None
+
+
+def _vector(values: Any) -> arrays.Array | None:
+    if len(values) <= _LONGEST_TUPLE or not all(isinstance(v, int | float) for v in values):
+        return None
+    return _from_python(values)
+
+
+def _from_python(value: Any) -> arrays.Array | None:
+    """A Python float has lost its type. One that float32 can hold probably came from there."""
+    array = numpy.array(value)
+    if not arrays.is_array(array):
+        return None
+    if array.dtype == numpy.float64:
+        with numpy.errstate(over="ignore"):
+            narrow = array.astype(numpy.float32)
+        return narrow if numpy.array_equal(narrow, array, equal_nan=True) else array
+    return array
+
+
+def _normal(leaf: Any) -> Any:
+    if isinstance(leaf, list | tuple):
+        array = _vector(leaf)
+    elif isinstance(leaf, numpy.generic):
+        array = numpy.array(leaf)
+    else:
+        array = _from_python(leaf) if isinstance(leaf, numbers.Number) else leaf
+    if not arrays.is_array(array):
+        return list(leaf) if isinstance(leaf, tuple | numpy.ndarray) else leaf
+    if not arrays.is_tensor(array):
+        return numpy.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+    array = array.detach().to_dense().resolve_conj().resolve_neg()
+    if array.is_quantized:
+        return array.dequantize()
+    return cuda.torch().view_as_real(array) if array.is_complex() else array
+
+
+def _copy(part: Any) -> Any:
+    if arrays.is_tensor(part):
+        must_move = part.is_cuda and not cuda.has_room_to_spare(part.nbytes)
+        return part.cpu() if must_move else part.clone()
+    with contextlib.suppress(Exception):
+        return copy.deepcopy(part)
+    return part

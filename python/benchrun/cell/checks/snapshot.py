@@ -1,0 +1,123 @@
+"""A case's `args` as they were: to copy for the reference, to restore, and to compare with."""
+
+import contextlib
+import copy
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import numpy
+
+from .. import cuda
+from ..call import Arguments
+from ..memory import Footprint
+from . import arrays, inputs
+from .arrays import Array
+from .inputs import Input
+
+
+class _Storage(NamedTuple):
+    live: Array
+    saved: Array
+
+
+class Snapshot:
+    """Whole storages are saved, so copies keep their strides, and alias as the originals do."""
+
+    def __init__(self, args: Arguments) -> None:
+        self.inputs = inputs.find(args)
+        values = {id(found.value): found.value for found in self.inputs}
+        # Aliases, which keep their geometry even if the call resizes the tensor.
+        self._views = {key: v.detach() for key, v in values.items() if arrays.is_tensor(v)}
+        self._others = {key: _clone(v) for key, v in values.items() if key not in self._views}
+        self._keys = {key: arrays.address(view) for key, view in self._views.items()}
+        live = {self._keys[key]: arrays.storage_bytes(view) for key, view in self._views.items()}
+        device_bytes = sum(storage.nbytes for storage in live.values() if storage.is_cuda)
+        stays = cuda.has_room_to_spare(device_bytes)
+        self._storages = {
+            key: _Storage(storage, storage.clone() if stays else storage.to("cpu", copy=True))
+            for key, storage in live.items()
+        }
+        self._skeleton = _deep_copy(args, values)
+
+    @property
+    def footprint(self) -> Footprint:
+        saved = [storage.saved for storage in self._storages.values()]
+        host = sum(s.nbytes for s in saved if not s.is_cuda)
+        for other in self._others.values():
+            host += other.nbytes if arrays.is_array(other) else other.__sizeof__()
+        return Footprint(host, sum(s.nbytes for s in saved if s.is_cuda))
+
+    def copies(self) -> Arguments:
+        storages = {key: s.saved.to(s.live.device, copy=True) for key, s in self._storages.items()}
+        fresh = {key: _clone(value) for key, value in self._others.items()}
+        for _, _, value in self.inputs:
+            if (view := self._views.get(id(value))) is not None:
+                twin = _view_like(view, storages[self._keys[id(value)]])
+                if type(value) is not type(twin):
+                    twin = type(value)(twin, requires_grad=False)
+                fresh[id(value)] = twin.requires_grad_(value.requires_grad)
+        return _deep_copy(self._skeleton, fresh)
+
+    def restore(self, positions: Container[int]) -> None:
+        chosen = {
+            id(found.value): found.value for found in self.inputs if found.position in positions
+        }
+        for key in {self._keys[key] for key in chosen.keys() & self._keys}:
+            self._storages[key].live.copy_(self._storages[key].saved)
+        for key in chosen.keys() & self._others:
+            inputs.overwrite(chosen[key], _clone(self._others[key]))
+
+    def change_in(self, found: Input) -> str | None:
+        """Where an input differs from what was saved, if it does."""
+        value = found.value
+        if not arrays.is_array(value):
+            before = self._others[id(value)]
+            return None if value == before or repr(value) == repr(before) else found.label
+        if (view := self._views.get(id(value))) is None:
+            before = self._others[id(value)]
+        else:
+            before = _view_like(view, self._storages[self._keys[id(value)]].saved)
+        if (value.shape, value.dtype) != (before.shape, before.dtype):
+            return f"the shape or type of {found.label}"
+        index = _first_difference(arrays.bits(value), arrays.bits(before))
+        if index is None:
+            return None
+        where = ", ".join(map(str, index[: value.ndim]))
+        return f"{found.label}[{where}]" if where else found.label
+
+
+def _clone(value: Any) -> Any:
+    return value.copy("K") if isinstance(value, numpy.ndarray) else copy.deepcopy(value)
+
+
+def _deep_copy(args: Arguments, replacements: dict[int, Any]) -> Arguments:
+    """An argument that cannot be copied, such as a lock or a handle, is shared."""
+    memo, copies = dict(replacements), list(args)
+    for position, arg in enumerate(args):
+        trial = dict(memo)
+        with contextlib.suppress(Exception):
+            copies[position], memo = copy.deepcopy(arg, trial), trial
+    return tuple(copies)
+
+
+def _view_like(view: Array, storage: Array) -> Array:
+    empty = cuda.torch().empty(0, dtype=view.dtype, device=storage.device)
+    return empty.set_(storage.untyped_storage(), view.storage_offset(), view.shape, view.stride())
+
+
+def _first_difference(now: Array, before: Array) -> tuple[int, ...] | None:
+    now, before = (a if a.ndim else a.reshape(1) for a in (now, before))
+    on_device = arrays.is_on_device(now) and now.numel() > arrays.HOST_BLOCK
+    for block in arrays.blocks(
+        now.shape, 4 * (arrays.DEVICE_BLOCK if on_device else arrays.HOST_BLOCK)
+    ):
+        ours, theirs = now[block], before[block]
+        if on_device and cuda.torch().equal(ours, theirs.cuda()):
+            continue
+        if arrays.is_tensor(ours):
+            ours, theirs = ours.cpu().numpy(), theirs.cpu().numpy()
+        differs = ours != theirs
+        if differs.any():
+            local = numpy.unravel_index(differs.argmax(), differs.shape)
+            return tuple(int(piece.start + i) for piece, i in zip(block, local, strict=True))
+    return None

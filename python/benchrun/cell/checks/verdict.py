@@ -1,0 +1,122 @@
+"""Compares two whole outputs: by structure, by shape, and then by value."""
+
+import math
+import reprlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..failure import Misuse
+from . import arrays, difference
+from .outputs import Parts, Path, label
+
+_ZEROS_PASS = "a kernel that returns zeros would pass"
+
+
+@dataclass
+class Verdict:
+    """Each figure is that of the worst part. It is infinite after a stray NaN or a wrong shape."""
+
+    max_abs: float = 0.0
+    relative_l2: float = 0.0
+    argmax_equal: bool = True
+    problem: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def include(self, other: "Verdict") -> None:
+        self.max_abs = max(self.max_abs, other.max_abs)
+        self.relative_l2 = max(self.relative_l2, other.relative_l2)
+        self.argmax_equal &= other.argmax_equal
+        self.problem = self.problem or other.problem
+        self.warnings += other.warnings
+
+    def figures(self) -> dict[str, Any]:
+        errors = {"max_abs": self.max_abs, "relative_l2": self.relative_l2}
+        finite = {name: value if math.isfinite(value) else None for name, value in errors.items()}
+        return {**finite, "argmax_equal": self.argmax_equal}
+
+
+def compare(got: Parts, expected: Parts, tolerance: Any, *, slack: float = 1) -> Verdict:
+    if got.keys() != expected.keys():
+        have, want = (
+            ", ".join([label(path) for path in ours if path not in theirs][:4]) or "nothing more"
+            for ours, theirs in ((got, expected), (expected, got))
+        )
+        return _mismatch(f"the structure differs: the call gives {have}, but expected is {want}")
+    verdict = Verdict()
+    for path, part in got.items():
+        verdict.include(_compare_part(path, part, expected[path], tolerance, slack))
+    floats = [part for part in expected.values() if arrays.is_array(part)]
+    if any(math.prod(part.shape) > 1 for part in floats) and all(map(_is_zero, floats)):
+        verdict.warnings.append(
+            f"the expected output is all zeros, so {_ZEROS_PASS}; vary the inputs"
+        )
+    return verdict
+
+
+def _is_zero(array: arrays.Array) -> bool:
+    array = array if array.ndim else array.reshape(1)
+    blocks = arrays.blocks(array.shape, arrays.HOST_BLOCK)
+    return not any(arrays.load(array, b, "float64", on_device=False).any() for b in blocks)
+
+
+def _mismatch(problem: str) -> Verdict:
+    return Verdict(math.inf, math.inf, False, problem)
+
+
+def _compare_part(path: Path, got: Any, expected: Any, tolerances: Any, slack: float) -> Verdict:
+    name = label(path)
+    if not (arrays.is_array(got) and arrays.is_array(expected)):
+        if not (arrays.is_array(got) or arrays.is_array(expected)):
+            if got == expected:
+                return Verdict()
+            if type(got) is type(expected) and type(got).__eq__ is object.__eq__ and slack == 1:
+                raise Misuse(
+                    f"{name} is a {type(got).__name__}, which cannot be compared; turn it into "
+                    "values with `observe`, or set check=False"
+                )
+        return _mismatch(f"{name} is {_brief(got)}, but expected is {_brief(expected)}")
+    shape = tuple(got.shape)
+    if shape != tuple(expected.shape):
+        return _mismatch(f"{name} has shape {shape}, but expected is {tuple(expected.shape)}")
+    tolerance = _tolerance_at(path, tolerances)
+    if tolerance is None:
+        tolerance = difference.default_tolerance(got, expected)
+    tolerance *= slack
+    found = difference.measure(got, expected, tolerance)
+    verdict = Verdict(found.max_abs, found.relative_l2, found.argmax_equal)
+    if found.has_nonfinite_mismatch:
+        verdict.max_abs = verdict.relative_l2 = math.inf
+    allowed = f"tolerance {tolerance:g}" if tolerance else "bit equality asked"
+    overall = f"relative L2 error {found.relative_l2:.2g}, {allowed}"
+    if found.bad_count:
+        _, index, have, want = found.worst
+        where = f"{name}[{', '.join(map(str, index))}]" if shape else name
+        have, want = (f"{value:.6g}" if tolerance else value for value in (have, want))
+        verdict.problem = (
+            f"{where} is {have}, but expected is {want}; {found.bad_count:,} of "
+            f"{math.prod(shape):,} elements are off ({overall})"
+        )
+    elif found.relative_l2 > tolerance:
+        verdict.problem = f"{name} is off throughout, by up to {found.max_abs:.3g} ({overall})"
+    if tolerance >= 1:
+        verdict.warnings.append(f"with a tolerance of {tolerance:g}, {_ZEROS_PASS}; tighten it")
+    return verdict
+
+
+def _tolerance_at(path: Path, tolerance: Any) -> float | None:
+    """A tuple or dict gives each part of the output its own. A part left out has the default."""
+    for key in path:
+        if isinstance(tolerance, list | tuple):
+            tolerance = dict(enumerate(tolerance))
+        if isinstance(tolerance, Mapping):
+            tolerance = tolerance.get(key)
+    if isinstance(tolerance, list | tuple | Mapping):
+        raise Misuse(f"{label(path)} is one part, so its tolerance must be one number")
+    return None if tolerance is None else float(tolerance)
+
+
+def _brief(part: Any) -> str:
+    if arrays.is_array(part) and part.ndim:
+        return f"an array of shape {tuple(part.shape)}"
+    return reprlib.repr(part.item() if arrays.is_array(part) else part)

@@ -1,0 +1,72 @@
+"""A forked cell's life: it does what the runner says until it fails or is killed."""
+
+import faulthandler
+import functools
+import json
+import os
+import signal
+import traceback
+from typing import NoReturn
+
+from . import locks, sandbox
+from .attempt import Attempt
+from .channel import Channel, Descriptors, write_line
+from .failure import describe
+
+
+def run(fds: Descriptors, scratch: str) -> NoReturn:
+    status = 1
+    try:
+        sandbox.enter(fds, scratch)
+        faulthandler.enable(fds.stack)
+        faulthandler.register(signal.SIGSTKFLT, fds.stack)
+        _explain_exits(fds.stack)
+        _obey(fds, scratch)
+    except SystemExit as stop:
+        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        if status and not isinstance(stop.code, int):
+            os.write(2, f"{stop.code}\n".encode(errors="replace"))
+        frames = traceback.extract_tb(stop.__traceback__)
+        lines = (f'  File "{f.filename}", line {f.lineno} in {f.name}\n' for f in reversed(frames))
+        os.write(fds.stack, "".join(["Stack (most recent call first):\n", *lines]).encode())
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        _exit(status)
+
+
+_exit = os._exit
+
+
+def _explain_exits(stack: int) -> None:
+    """`os._exit` would leave no trace of who called it."""
+    cell = os.getpid()
+
+    def exit_with_stack(status: int) -> NoReturn:
+        if os.getpid() == cell:
+            faulthandler.dump_traceback(stack, all_threads=False)
+        _exit(status)
+
+    os._exit = exit_with_stack
+
+
+def _obey(fds: Descriptors, scratch: str) -> None:
+    channel = Channel(functools.partial(write_line, fds.channel))
+    attempt = Attempt(channel, (fds.first_answer, fds.second_answer))
+    with open(fds.channel, "rb", closefd=False) as commands:
+        for line in commands:
+            command = json.loads(line)
+            step = command.pop("do")
+            try:
+                if step == "build":
+                    locks.guard(channel, scratch)
+                    if command["spec"]["confine"]:
+                        sandbox.confine(scratch)
+                getattr(attempt, step)(**command)
+            except SystemExit:
+                raise
+            except BaseException as error:
+                attempt.report_sources()
+                channel.send(**describe(error))
+            else:
+                channel.send("done")

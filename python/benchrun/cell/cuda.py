@@ -1,0 +1,96 @@
+"""CUDA, for a cell that may not be using it. Nothing here starts CUDA or imports torch."""
+
+import ctypes
+import functools
+import sys
+from typing import Any
+
+
+def torch() -> Any:
+    """The module, or None if the workload has not imported it."""
+    return sys.modules.get("torch")
+
+
+def is_active() -> bool:
+    return torch() is not None and bool(torch().cuda.is_initialized())
+
+
+def adopt_foreign_context() -> None:
+    """Work that CuPy or a bare launch has queued must be waited for like torch's own."""
+    if torch() is not None and not is_active() and _context().value:
+        torch().cuda.init()
+
+
+def synchronize() -> None:
+    """Waits for every stream."""
+    if is_active():
+        torch().cuda.synchronize()
+
+
+def reset_peak() -> None:
+    if is_active():
+        torch().cuda.reset_peak_memory_stats()
+
+
+def peak_bytes() -> int | None:
+    return int(torch().cuda.max_memory_allocated()) if is_active() else None
+
+
+def allocated_bytes() -> int:
+    return int(torch().cuda.memory_allocated()) if is_active() else 0
+
+
+def release_cache() -> None:
+    """Leaves the rest of the card to the other cells of the row."""
+    if is_active():
+        torch().cuda.empty_cache()
+
+
+def has_room_to_spare(size_bytes: int) -> bool:
+    """Whether a copy of this size may stay on the card. The host is the slow alternative."""
+    return size_bytes < 1 << 24 or 8 * size_bytes < int(torch().cuda.mem_get_info()[0])
+
+
+def fill(address: int, size_bytes: int) -> None:
+    """Sets every bit."""
+    _call("cuMemsetD8_v2", ctypes.c_uint64(address), 0xFF, ctypes.c_size_t(size_bytes))
+
+
+def can_span_streams() -> bool:
+    """Whether the next two exist. They came with the driver for CUDA 12.5."""
+    return hasattr(_driver(), "cuCtxRecordEvent")
+
+
+def record_on_all_streams(event: Any) -> None:
+    _call("cuCtxRecordEvent", _context(), ctypes.c_void_p(event.cuda_event))
+
+
+def hold_all_streams_for(event: Any) -> None:
+    _call("cuCtxWaitEvent", _context(), ctypes.c_void_p(event.cuda_event))
+
+
+def captured_nodes(stream: Any) -> int:
+    """How much the capture under way on `stream` holds so far."""
+    status, graph, count = ctypes.c_int(), ctypes.c_void_p(), ctypes.c_size_t()
+    outputs = (ctypes.byref(status), None, ctypes.byref(graph), None, None)
+    _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(stream.cuda_stream), *outputs)
+    _call("cuGraphGetNodes", graph, None, ctypes.byref(count))
+    return count.value
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def _context() -> ctypes.c_void_p:
+    context = ctypes.c_void_p()
+    _driver().cuCtxGetCurrent(ctypes.byref(context))  # before cuInit it fails, and leaves null
+    return context
+
+
+def _call(name: str, *args: object) -> None:
+    if code := getattr(_driver(), name)(*args):
+        text = ctypes.c_char_p()
+        _driver().cuGetErrorString(code, ctypes.byref(text))
+        raise RuntimeError(f"CUDA error: {(text.value or b'unknown').decode()} (in {name})")

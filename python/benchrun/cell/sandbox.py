@@ -1,0 +1,64 @@
+"""What keeps a cell's accidents inside the cell."""
+
+import contextlib
+import getpass
+import glob
+import os
+import re
+import resource
+import tempfile
+
+from . import landlock, linux
+from .channel import Descriptors
+
+
+def pin_compile_caches() -> None:
+    """Inductor's cache defaults to a folder under TMPDIR, and would go with each cell's own."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):
+        user = f"uid_{os.getuid()}"
+    name = "torchinductor_" + re.sub(r'[\\/:*?"<>|]', "_", user)
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.path.join(tempfile.gettempdir(), name))
+
+
+def enter(fds: Descriptors, scratch: str) -> None:
+    os.setpgid(0, 0)
+    linux.die_with_parent()
+    os.dup2(fds.output, 1)
+    os.dup2(fds.output, 2)
+    os.close(fds.output)
+    for fd in (fds.channel, fds.stack, fds.first_answer, fds.second_answer):
+        os.set_inheritable(fd, False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # A core_pattern that pipes to a program ignores that limit, but gets no memory to write.
+    # And if the kernel must kill for memory, the cell goes before the runner.
+    for name, value in (("coredump_filter", "0"), ("oom_score_adj", "1000")):
+        with contextlib.suppress(OSError), open(f"/proc/self/{name}", "w") as setting:
+            setting.write(value)
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
+
+
+def confine(scratch: str) -> None:
+    """From here on: no TCP, and writes only to `scratch`, the compile caches and the GPU."""
+    caches = _compile_caches()
+    for folder in caches:
+        with contextlib.suppress(OSError):
+            os.makedirs(folder, exist_ok=True)
+    # Inductor's pool of compilers needs semaphores in /dev/shm.
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    devices = [os.devnull, "/dev/dxg", *glob.glob("/dev/nvidia*")]
+    # CUDA names its threads through /proc/self, and the peak of memory is reset there.
+    landlock.restrict([scratch, *caches, *devices, "/proc/self"])
+
+
+def _compile_caches() -> list[str]:
+    home, setting = os.path.expanduser("~"), os.environ.get
+    cache_home = setting("XDG_CACHE_HOME", os.path.join(home, ".cache"))
+    return [
+        setting("TRITON_CACHE_DIR", os.path.join(setting("TRITON_HOME", home), ".triton/cache")),
+        os.environ["TORCHINDUCTOR_CACHE_DIR"],
+        setting("TORCH_EXTENSIONS_DIR", os.path.join(cache_home, "torch_extensions")),
+        setting("PYTORCH_KERNEL_CACHE_PATH", os.path.join(cache_home, "torch/kernels")),
+        setting("CUDA_CACHE_PATH", os.path.join(home, ".nv/ComputeCache")),
+    ]

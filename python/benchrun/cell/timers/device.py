@@ -1,0 +1,77 @@
+"""Device time as a difference: the calls with what surrounds them, less the surroundings alone.
+
+The surroundings are a flush before and after each call if the cache is to be cold, and otherwise
+one empty kernel in front. The subtraction also removes what the events and the launch cost.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+from ..call import Arguments, Call
+from .flush import Flush
+from .streams import Streams, pause
+from .timer import Method, Timer
+
+_SPAN_S = 1.5e-3
+_MOST_CALLS = 200
+_MOST_LAUNCHING_S = 20e-3
+_BRACKET_S = 300e-6  # what one pair of brackets costs beyond its work
+
+
+class DeviceTimer(Timer):
+    """With a `setup`, each call has brackets of its own. Otherwise all share one pair."""
+
+    calls = 1
+    """In one bracket."""
+
+    def __init__(self, call: Call, method: Method, streams: Streams, host_s: float) -> None:
+        super().__init__(call, method)
+        self.streams, self.host_s = streams, host_s
+        self.flush = Flush() if method.is_cold else None
+        self.sequence(lambda: None, 1)  # loads its kernels
+
+    @abc.abstractmethod
+    def prepare(self) -> Arguments:
+        """Runs `setup`."""
+
+    @abc.abstractmethod
+    def with_calls(self, arguments: Arguments) -> float: ...
+
+    @abc.abstractmethod
+    def without_calls(self) -> float: ...
+
+    def sequence(self, work: Callable[[], Any], count: int) -> Any:
+        """Launches `work` in its surroundings, and returns its last result."""
+        (self.flush or pause)()
+        result = None
+        for _ in range(count):
+            result = None  # so that the next call can reuse its memory
+            result = work()
+            if self.flush:
+                self.flush()
+        return result
+
+    def calibrate(self) -> None:
+        """Sets `inner` and `calls`, from brackets of one call."""
+        whole_s = self.with_calls(self.prepare())
+        surroundings_s = min(self.without_calls(), self.without_calls())
+        self.call_s = max(whole_s - surroundings_s, 1e-6)
+        if self.call.case.setup:
+            self.inner = self.calls_to_fill(2 * _SPAN_S, self.call_s + _BRACKET_S, _MOST_CALLS)
+        else:
+            each_s = self.call_s + (surroundings_s / 2 if self.flush else 0)
+            most = min(_MOST_CALLS, int(_MOST_LAUNCHING_S / self.host_s))
+            self.inner = self.calls = self.calls_to_fill(_SPAN_S, each_s, most)
+
+    def untimed(self) -> None:
+        self.with_calls(self.prepare())
+
+    def timed(self) -> float:
+        total_s = 0.0
+        for _ in range(self.inner // self.calls):
+            arguments = self.prepare()
+            if self.flush and self.call.case.setup:
+                self.flush()  # writing back what `setup` wrote is not the call's work
+            total_s += self.with_calls(arguments) - self.without_calls()
+        return total_s

@@ -1,0 +1,145 @@
+"""Device time under CUDA graphs, which keep all of the host's work out."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from .. import cuda
+from ..call import Arguments, Call
+from ..checks import arrays, inputs, outputs, poison
+from ..failure import Uncapturable, headline, is_out_of_memory
+from .device import DeviceTimer
+from .streams import Streams
+from .timer import Method
+
+
+class NothingCaptured(Exception):
+    """The call put no work on the current stream."""
+
+
+class _Graph(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    result: Any
+    nodes: int
+
+
+class GraphTimer(DeviceTimer):
+    name = "graph"
+
+    def __init__(self, call: Call, method: Method, streams: Streams, host_s: float) -> None:
+        super().__init__(call, method, streams, host_s)
+        self._stream = torch.cuda.Stream()
+        self._pool = torch.cuda.graph_pool_handle()
+        self._setup: _Graph | None = None
+        self._launch_s = 0.0
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
+            self._lasting = self._lasting_outputs()
+        torch.cuda.synchronize()
+        self._arguments = call.arguments()
+        if not _are_same(self._arguments, call.arguments()):
+            self._arguments = ()
+            self._setup = self._capture(call.arguments)
+            self._arguments = self._setup.result
+        self._empty = self._capture_calls(None)
+        self._one = self._timed = self._capture_calls(self._arguments)
+        if self._one.nodes == self._empty.nodes:
+            raise NothingCaptured
+        self._time_launch()
+        self.calibrate()
+        if self.calls > 1:
+            calls, self._empty = self.calls, self._capture_calls(None)
+            self._timed = self._capture_calls(self._arguments)
+            # Captured last, so that whatever the call binds to a name is this graph's tensor.
+            self.calls = 1
+            self._one, self.calls = self._capture_calls(self._arguments), calls
+            self._time_launch()
+
+    def _lasting_outputs(self) -> set[int]:
+        """The storages that every call returns. Any other is the allocator's to hand out again."""
+        first = _device_tensors(self.call.fn(*self.call.arguments()))
+        if 4 * sum(tensor.nbytes for tensor in first) > torch.cuda.mem_get_info()[0]:
+            return set()
+        second = _device_tensors(self.call.fn(*self.call.arguments()))
+        return set(map(arrays.address, first)) & set(map(arrays.address, second))
+
+    def _capture_calls(self, arguments: Arguments | None) -> _Graph:
+        work = (lambda: None) if arguments is None else (lambda: self.call.fn(*arguments))
+        return self._capture(lambda: self.sequence(work, self.calls))
+
+    def _capture(self, launch: Callable[[], Any]) -> _Graph:
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        cuda.release_cache()  # the graphs' pool cannot take what the common one has cached
+        torch.clear_autocast_cache()  # or a replay would use casts of weights that it never makes
+        try:
+            with torch.cuda.stream(self._stream), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The CUDA Graph is empty")
+                graph.capture_begin(self._pool)
+                result = launch()
+                nodes = cuda.captured_nodes(self._stream)
+                graph.capture_end()
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise Uncapturable(f"the capture failed: {headline(error)}") from error
+        torch.cuda.synchronize()
+        return _Graph(graph, result, nodes)
+
+    def _time_launch(self) -> None:
+        """The first replay uploads the graph, so it is the second that is timed."""
+        self._empty.graph.replay()
+        for _ in range(2):
+            self.prepare()
+            torch.cuda.synchronize()
+            start = time.perf_counter()
+            self._timed.graph.replay()
+            self._launch_s = time.perf_counter() - start
+
+    def prepare(self) -> Arguments:
+        if self._setup:
+            self._setup.graph.replay()
+        elif self.call.case.setup:
+            self.call.arguments()
+        return self._arguments
+
+    def with_calls(self, arguments: Arguments) -> float:
+        return self.streams.time(self._timed.graph.replay, self._launch_s)
+
+    def without_calls(self) -> float:
+        return self.streams.time(self._empty.graph.replay, self._launch_s)
+
+    def replay_into_poison(self, *, poison_all: bool) -> tuple[Any, Arguments]:
+        """One call's result, and its arguments. Lasting outputs may be state, so are spared."""
+        arguments = self.prepare()
+        found = inputs.find([*self.call.args, *arguments])
+        spared = {arrays.address(value) for _, _, value in found if arrays.is_tensor(value)}
+        spared |= set() if poison_all else self._lasting
+        written = _device_tensors(self._one.result)
+        # Under a captured `setup` an output may reuse memory that the call first reads.
+        if not self._setup:
+            poison.tensors(t for t in written if arrays.address(t) not in spared)
+        self._one.graph.replay()
+        torch.cuda.synchronize()
+        return self._one.result, arguments
+
+
+def _device_tensors(value: Any) -> list[torch.Tensor]:
+    return [t.detach() for _, t in outputs.leaves(value) if arrays.is_plain(t) and t.is_cuda]
+
+
+def _are_same(first: Arguments, second: Arguments) -> bool:
+    """Whether two runs of `setup` gave the same memory, so that it can run outside any graph."""
+
+    def identity(leaf: Any) -> object:
+        if arrays.is_plain(leaf) and leaf.grad_fn is None:
+            return (leaf.data_ptr(), leaf.shape, leaf.stride())
+        return leaf if isinstance(leaf, int | float | str) else id(leaf)
+
+    if len(first) == len(second) and all(a is b for a, b in zip(first, second, strict=True)):
+        return True
+    ours, theirs = ([identity(v) for _, v in outputs.leaves(list(a))] for a in (first, second))
+    return ours == theirs

@@ -1,0 +1,91 @@
+"""What a Python caller waits for: back-to-back calls, and one synchronisation."""
+
+import gc
+import itertools
+import time
+from collections.abc import Callable, Sequence
+
+from .. import cuda
+from ..call import Arguments, Call
+from ..checks.snapshot import Snapshot
+from .timer import Method, Timer
+
+_SPAN_S = 6e-3
+_MOST_CALLS = 100_000
+_MOST_COPIES = 1024
+_NEGLIGIBLE_BYTES = 1 << 16
+
+
+class WallTimer(Timer):
+    """A flush between calls would hide their dispatch, so a cold cache comes from copies of `args`.
+
+    Where there is a `setup`, or a closure holds tensors that cannot be copied, each call is timed
+    by itself.
+    """
+
+    name = "wall"
+
+    def __init__(self, call: Call, method: Method, built_device_bytes: int) -> None:
+        super().__init__(call, method)
+        self._flush: Callable[[], None] = lambda: None
+        self._copies = [call.args]
+        self.is_one_by_one = call.case.setup is not None
+        self.is_flushing_each = False
+        start, count = time.perf_counter(), 0
+        while not count or (time.perf_counter() - start < _SPAN_S / 6 and count < 1000):
+            self.untimed()
+            count += 1
+        cuda.synchronize()
+        self.call_s = (time.perf_counter() - start) / count
+        self.inner = self.calls_to_fill(_SPAN_S, self.call_s, _MOST_CALLS)
+        if method.is_cold:
+            self._make_cold(built_device_bytes)
+        if self.call_s < _SPAN_S:
+            self.timed()
+
+    def _make_cold(self, built_device_bytes: int) -> None:
+        from ..checks import arrays, inputs
+        from .flush import Flush
+
+        self._flush = flush = Flush()
+        tensors = [v for _, _, v in inputs.find(self.call.args) if arrays.is_on_device(v)]
+        sizes = {arrays.address(t): t.untyped_storage().nbytes() for t in tensors}.values()
+        unseen_bytes = built_device_bytes - sum(sizes)
+        if unseen_bytes > max(_NEGLIGIBLE_BYTES, sum(sizes) // 20) or not tensors:
+            self.is_flushing_each = not self.is_one_by_one
+            self.is_one_by_one = True
+        if self.is_one_by_one:
+            self.inner = self.calls_to_fill(_SPAN_S, self.call_s + 100e-6, _MOST_CALLS)
+            return
+        # A copy may come round again once the others have pushed it out of the cache.
+        needed = -(-flush.size_bytes // max(sum(t.nbytes for t in tensors), 1))
+        if needed > _MOST_COPIES:
+            self.inner = self.method.inner or min(self.inner, _MOST_COPIES)
+        if (count := min(needed, self.inner)) > 1:
+            snapshot = Snapshot(self.call.args)
+            self._copies += [snapshot.copies() for _ in range(count - 1)]
+
+    def untimed(self) -> None:
+        self.call.fn(*self.call.arguments())
+
+    def timed(self) -> float:
+        if self.is_one_by_one:
+            return sum(self._time([self.call.arguments()]) for _ in range(self.inner))
+        return self._time(list(itertools.islice(itertools.cycle(self._copies), self.inner)))
+
+    def _time(self, batch: Sequence[Arguments]) -> float:
+        fn, clock = self.call.fn, time.perf_counter
+        wait = cuda.torch().cuda.synchronize if cuda.is_active() else None
+        self._flush()
+        cuda.synchronize()
+        was_collecting = gc.isenabled()
+        gc.disable()
+        start = clock()
+        for arguments in batch:
+            fn(*arguments)
+        if wait:
+            wait()
+        seconds = clock() - start
+        if was_collecting:
+            gc.enable()
+        return seconds

@@ -1,0 +1,44 @@
+"""The command line. Each command is a module with a `main(argv)`, imported only when it is used."""
+
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from benchrun.cli import streams
+from benchrun.errors import BenchrunError
+
+COMMANDS = {
+    "report": "write a run's results in any format",
+}
+
+
+class _Terminated(BaseException):
+    pass
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = words.pop(0) if words and words[0] in COMMANDS else "row" if "--row" in words else "run"
+    if name != "row":  # which leaves the process as a debugger expects to find it
+        streams.harden()
+        signal.signal(signal.SIGTERM, _terminate)
+        signal.signal(signal.SIGHUP, lambda *_: None)  # a sweep outlives its terminal
+    try:
+        status = int(importlib.import_module(f"benchrun.cli.{name}").main(words))
+        if failure := streams.stdout_failure():
+            raise BenchrunError(f"cannot write to stdout: {failure.strerror}")
+        return status
+    except BenchrunError as error:
+        streams.say(str(error), label="error")
+        return 2
+    except KeyboardInterrupt:
+        if name == "row":
+            raise
+        return 128 + signal.SIGINT
+    except _Terminated:
+        return 128 + signal.SIGTERM

@@ -1,0 +1,1 @@
+"""A run's folder: reading it, and starting it. docs/results.md gives the format."""

@@ -1,0 +1,69 @@
+"""What a cell is told about its workload, and what its interpreter starts with."""
+
+import ast
+import functools
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from benchrun.suite.model import Bench, Settings, Workload
+
+_LAUNCH = Path(__file__).parent.parent / "cell" / "launch.py"
+
+
+def cell_spec(
+    workload: Workload, folder: Path, settings: Settings, *, kind: str, quick: bool
+) -> dict[str, Any]:
+    """`folder` is the suite's, and `kind` is "cpu" or "cuda"."""
+    return {
+        "source": str(workload.source),
+        "function": workload.function,
+        "folder": str(folder),
+        "device": kind,
+        "quick": quick,
+        "confine": False,
+        "varied": [],
+        **{key: getattr(settings, key) for key in ("seed", "timer", "cache", "warmup", "inner")},
+    }
+
+
+def varied(bench: Bench) -> list[list[str]]:
+    """For each axis that has several points, the parameters that it sets."""
+    return [
+        axis.parameters() for axis in bench.written_axes() if len(set(map(repr, axis.points))) > 1
+    ]
+
+
+def cell_env(bench: Bench, impl: str, settings: Settings) -> dict[str, str]:
+    env = {**settings.env, **bench.impl_env.get(impl, {})}
+    if settings.pythonpath:
+        inherited = env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        env["PYTHONPATH"] = os.pathsep.join(
+            map(str, filter(None, [*settings.pythonpath, inherited]))
+        )
+    return env
+
+
+def server_command(workload: Workload, kind: str, interpreter: str = sys.executable) -> list[str]:
+    preload = "cuda" if kind == "cuda" else "torch"
+    preload = "none" if is_torchless(str(workload.source)) else preload
+    return [interpreter, "-u", "-P", str(_LAUNCH), preload]
+
+
+@functools.cache
+def is_torchless(source: str) -> bool:
+    """Whether it plainly has no use for torch. If that is wrong, its cells are only slower."""
+    if not os.path.isabs(source):
+        return False
+    try:
+        nodes = list(ast.walk(ast.parse(Path(source).read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return True
+    imported = {alias.name for n in nodes if isinstance(n, ast.Import) for alias in n.names}
+    for node in (n for n in nodes if isinstance(n, ast.ImportFrom)):
+        imported |= {f"{'.' * node.level}{node.module}.{alias.name}" for alias in node.names}
+    imported -= {"benchrun", "benchrun.Case", "benchrun.Skip"}
+    packages = {name.partition(".")[0] for name in imported} - {"numpy"}
+    takes_device = any(isinstance(n, ast.arg) and n.arg == "device" for n in nodes)
+    return packages <= sys.stdlib_module_names and not takes_device
