@@ -9,7 +9,14 @@ from benchrun.cli import streams
 from benchrun.errors import BenchrunError
 
 COMMANDS = {
+    "new": "write a small suite to start from",
+    "doctor": "check this machine for what would stop or disturb a sweep",
     "report": "write a run's results in any format",
+    "compare": "list what got slower, faster or broken between two runs",
+    "ab": "run a suite against a git ref or another interpreter, in turns",
+    "history": "follow each cell over many runs",
+    "submit": "run a sweep's shards as a Slurm job array",
+    "merge": "join shards into one run",
 }
 
 
