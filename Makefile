@@ -1,0 +1,60 @@
+# make run     build, install into .venv, and run the KDA suite; ARGS="..." adds options
+# make test    every check and every test; ARGS="..." goes to pytest
+# make wheel   a wheel in dist/, for a machine with no cargo
+# PYTHON=... chooses the interpreter that .venv is made from.
+
+BIN := .venv/bin
+RUST := Cargo.toml Cargo.lock $(wildcard rust/*/Cargo.toml) $(shell find rust/*/src -name '*.rs')
+# One thread each, since the tests already fill the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export VIRTUAL_ENV := $(CURDIR)/.venv
+
+.PHONY: run test install wheel lint test-rust test-python format clean can-build can-test
+.NOTPARALLEL:
+
+run: install
+	$(BIN)/benchrun kda $(ARGS)
+
+test: lint test-rust test-python
+
+install: .venv/.benchrun
+
+wheel: install
+	$(BIN)/maturin build --release --locked --out dist
+
+lint: can-test install
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --quiet -- --deny warnings
+	$(BIN)/mypy
+	$(BIN)/stubtest benchrun._core
+
+test-rust: can-build
+	cargo test --locked --package benchrun-core --quiet
+
+# Triton chooses between its interpreter and its compiler once, when a kernel is defined.
+test-python: can-test install
+	TRITON_INTERPRET=1 $(PYTEST) tests/kernels
+	env -u TRITON_INTERPRET $(PYTEST) tests
+
+format: can-test install
+	$(BIN)/ruff check --select I --fix --quiet
+	$(BIN)/ruff format
+	cargo fmt --all
+
+clean:
+	rm -rf .venv target dist python/benchrun/_core.abi3.so
+
+can-build can-test:
+	@sh scripts/prerequisites $(@:can-%=%)
+
+.venv/.dependencies: pyproject.toml | can-build
+	sh scripts/environment
+	@touch $@
+
+.venv/.benchrun: .venv/.dependencies $(RUST)
+	$(BIN)/uv pip install --offline --no-deps --no-build-isolation --reinstall --editable .
+	@touch $@
