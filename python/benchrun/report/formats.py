@@ -1,11 +1,18 @@
 """Every format that a run can be written in."""
 
-import json
+import importlib
 from typing import TextIO
 
 from benchrun.store.run import Run
 
+FORMATS = {
+    "table": "terminal",
+    "markdown": "markdown",
+    "csv": "spreadsheet",
+    "json": "document",
+}
+"""Each one's module, which has a `write(run, stream)` and is imported only when it is used."""
+
 
 def write(run: Run, form: str, stream: TextIO) -> None:
-    json.dump({"run": run.header, "cells": run.cells}, stream, allow_nan=False)
-    stream.write("\n")
+    importlib.import_module(f"benchrun.report.{FORMATS[form]}").write(run, stream)

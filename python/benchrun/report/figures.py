@@ -1,0 +1,50 @@
+"""Numbers, rounded for a reader."""
+
+import json
+from typing import Any, TypeGuard
+
+from benchrun.suite.values import to_word
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def number(value: float) -> str:
+    """An integer in full; anything else to at least three figures."""
+    if isinstance(value, int) or value == 0 or 99.95 <= abs(value) < 1e6:
+        return f"{value:.0f}" if isinstance(value, float) else str(value)
+    return f"{value:#.3g}"
+
+
+def size(count: float) -> str:
+    if abs(count) < 1000:
+        return f"{count:.0f} B"
+    for unit in ("KiB", "MiB", "GiB"):
+        count /= 1024
+        if abs(count) < 999.5:
+            return f"{count:.2f} {unit}" if abs(count) < 1 else f"{number(count)} {unit}"
+    return f"{number(count / 1024)} TiB"
+
+
+def percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if abs(fraction) < 0.0995 else f"{fraction:.0%}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}×" if 0.095 <= value < 1 else f"{number(float(value))}×"
+
+
+def error(value: float) -> str:
+    return f"{value:.1e}" if value else "0"
+
+
+def word(value: Any) -> str:
+    """A parameter's value. Text is bare, unless it could be taken for something else."""
+    if value is None or isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    return to_word(value)
+
+
+def assignments(values: dict[str, Any]) -> str:
+    return " ".join(f"{name}={word(value)}" for name, value in values.items())

@@ -1,0 +1,129 @@
+"""Lays a table out in a fixed number of columns, without cutting or wrapping any entry.
+
+Where it is too wide, the first of these that suffices is done: each row's parameters move to a
+line above its impls; optional columns are left out; the table is split into parts.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from rich.cells import cell_len
+
+from benchrun.report.table import Table
+
+Line: TypeAlias = list[tuple[str, str]]
+"""Pieces of text, each with a tone or "strong"."""
+
+_GAP = 2
+_INDENT = "  "
+
+
+@dataclass
+class Fitted:
+    lines: list[Line]
+    left_out: list[str]
+    """The titles of the columns that had no room."""
+
+
+def fit(table: Table, width: int) -> Fitted:
+    grid = _Grid(table)
+    keys, rest = list(range(table.keys)), list(range(table.keys, len(table.columns)))
+    if grid.span(keys + rest) <= width:
+        return Fitted(list(grid.draw(keys + rest, [])), [])
+    above, beside = keys[:-1], keys[-1:]
+    room = width - len(_INDENT) * bool(above)
+    left_out = []
+    for measure in reversed(dict.fromkeys(c.measure for c in table.columns if c.optional)):
+        if grid.span(beside + rest) > room:
+            left_out += [
+                table.columns[i].title for i in rest if table.columns[i].measure == measure
+            ]
+            rest = [i for i in rest if table.columns[i].measure != measure]
+    lines: list[Line] = []
+    for part in grid.parts(beside, rest, room):
+        lines += [[]] * bool(lines)
+        flat = grid.span(keys + part) <= width
+        lines += grid.draw(keys + part, []) if flat else grid.draw(beside + part, above)
+    return Fitted(lines, list(dict.fromkeys(left_out)))
+
+
+class _Grid:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self.titles: list[list[str]] = []
+        self.widths: list[int] = []
+        for index, column in enumerate(table.columns):
+            least = max((cell_len(row[index].text) for row in table.rows), default=0)
+            # A name that the user chose stays whole, so that it can be searched for.
+            words = column.title.split(" ") if cell_len(column.title) > least else []
+            title = words if len(words) == 2 else [column.title]
+            self.titles.append(title)
+            self.widths.append(max(least, *map(cell_len, title)))
+
+    def parts(self, keys: list[int], rest: list[int], room: int) -> list[list[int]]:
+        by_measure: dict[str, list[int]] = {}
+        for index in rest:
+            by_measure.setdefault(self.table.columns[index].measure, []).append(index)
+        parts: list[list[int]] = [[]]
+        for together in by_measure.values():
+            fits = self.span(keys + together) <= room
+            for piece in [together] if fits else self._groups(together):
+                if parts[-1] and self.span(keys + sorted(parts[-1] + piece)) > room:
+                    parts.append([])
+                parts[-1] = sorted(parts[-1] + piece)
+        return parts
+
+    def span(self, chosen: Sequence[int]) -> int:
+        return sum(self._slots(chosen).values())
+
+    def _groups(self, chosen: Sequence[int]) -> list[list[int]]:
+        runs = itertools.groupby(chosen, key=lambda index: self.table.columns[index].group)
+        return [list(indices) for _, indices in runs]
+
+    def _gap(self, index: int, chosen: Sequence[int]) -> int:
+        """An untitled column qualifies the one before it, and stands close."""
+        return 0 if index == chosen[0] else _GAP if self.table.columns[index].title else 1
+
+    def _slots(self, chosen: Sequence[int]) -> dict[int, int]:
+        """Each column's width with the gap before it. A long heading widens its group."""
+        slots = {index: self.widths[index] + self._gap(index, chosen) for index in chosen}
+        for group in self._groups(chosen):
+            heading = cell_len(self.table.columns[group[0]].group) + self._gap(group[0], chosen)
+            slots[group[0]] += max(heading - sum(slots[index] for index in group), 0)
+        return slots
+
+    def draw(self, chosen: Sequence[int], above: Sequence[int]) -> Iterator[Line]:
+        """`above` are the keys that get a line of their own whenever they change."""
+        columns, slots = self.table.columns, self._slots(chosen)
+        gaps = {index: self._gap(index, chosen) for index in chosen}
+        margin: Line = [(_INDENT, "")] if above else []
+
+        def placed(index: int, text: str) -> str:
+            padding = " " * (slots[index] - gaps[index] - cell_len(text))
+            return " " * gaps[index] + (
+                padding + text if columns[index].numeric else text + padding
+            )
+
+        if any(columns[index].group for index in chosen):
+            line = list(margin)
+            for group in self._groups(chosen):
+                heading, gap = columns[group[0]].group, gaps[group[0]]
+                spare = sum(slots[index] for index in group) - gap - cell_len(heading)
+                rule = f" {'─' * (spare - 1)}" if heading and spare > 1 else " " * spare
+                line += [(" " * gap + heading, "strong"), (rule, "dim")]
+            yield line
+        for level in range(-max(len(self.titles[index]) for index in chosen), 0):
+            titles = (["", *self.titles[index]][level] for index in chosen)
+            yield [*margin, ("".join(map(placed, chosen, titles)), "strong")]
+        yield [("─" * (len(_INDENT) * bool(above) + sum(slots.values())), "dim")]
+        heading = None
+        for row in self.table.rows:
+            if not any(row[index].text for index in chosen if index >= self.table.keys):
+                continue
+            own = " ".join(f"{columns[i].title}={row[i].text}" for i in above if row[i].text)
+            if above and own != heading:
+                heading = own
+                yield [(heading, "strong")]
+            yield margin + [(placed(index, row[index].text), row[index].tone) for index in chosen]

@@ -1,0 +1,111 @@
+"""A bench as tables: its cells, with any axis spread across columns, and its summary."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from benchrun.report import figures
+from benchrun.report.benches import Bench
+from benchrun.report.measures import LEGEND, Measure, measures, status
+from benchrun.report.summary import summarize
+from benchrun.report.table import Column, Entry, Table
+from benchrun.store.run import Record
+from benchrun.suite.values import identity
+from benchrun.text import duration
+
+
+def cell_groups(bench: Bench) -> list[list[Record]]:
+    """The cells in each line of `cell_table`."""
+    if bench.spread is None:
+        return [[cell] for cell in bench.cells]
+    return bench.split(bench.others(bench.spread))
+
+
+def cell_table(bench: Bench) -> Table:
+    shown, axis = measures(bench.cells), bench.spread
+    if axis is None:
+        rows = [
+            _keys(cell, bench.varying) + [each.entry(cell) for each in shown]
+            for cell in bench.cells
+        ]
+        columns = _key_columns(bench, bench.varying) + [each.column for each in shown]
+        return Table(columns, rows, len(bench.varying) + 1)
+    names, values = bench.others(axis), bench.values(axis)
+    columns = _key_columns(bench, names) + [
+        replace(each.column, group=figures.assignments({axis: value}))
+        for value in values
+        for each in shown
+    ]
+    rows = []
+    for cells in cell_groups(bench):
+        at = {identity(cell["params"].get(axis)): cell for cell in cells}
+        sides = (_side(each, at.get(identity(value))) for value in values for each in shown)
+        rows.append([*_keys(cells[0], names), *sides])
+    return Table(columns, rows, len(names) + 1)
+
+
+def _side(measure: Measure, cell: Record | None) -> Entry:
+    if cell is None:
+        return Entry()
+    if measure.column.measure == "time" and cell["status"] != "ok":
+        return status(cell)  # the status column may lie in a later part of a split table
+    return measure.entry(cell)
+
+
+def summary_table(bench: Bench) -> Table | None:
+    """Leaves out the impls that were timed at no value."""
+    summary = summarize(bench)
+    timed = [row for row in summary["rows"] if row["ratio"]] if summary else []
+    if summary is None or not timed:
+        return None
+    axis = summary["axis"]
+    names, values = bench.others(axis), bench.values(axis)
+    over = f"speedup over {figures.assignments({axis: summary['first']})}"
+    columns = _key_columns(bench, names)
+    for end in ("best", "worst"):
+        columns += [Column(axis, True, end, end), Column("time", True, end, end)]
+    columns.append(Column("worst/best", True, measure="ratio"))
+    columns += [Column(figures.word(v), True, over, f"value {i}") for i, v in enumerate(values)]
+    rows = []
+    for row in timed:
+        entries = _keys(row, names)
+        for end in ("best", "worst"):
+            entries += [_value(row[end]), Entry(duration(row[f"{end}_s"]), row[f"{end}_s"])]
+        entries.append(Entry(figures.ratio(row["ratio"]), row["ratio"]))
+        at = {identity(each["value"]): each for each in row["values"]}
+        rows.append(entries + [_over_first(at.get(identity(value))) for value in values])
+    return Table(columns, rows, len(names) + 1)
+
+
+def _over_first(each: Record | None) -> Entry:
+    if each is None:
+        return Entry()
+    if speedup := each["speedup_over_first"]:
+        return Entry(figures.ratio(speedup), speedup)
+    return Entry() if each["status"] == "ok" else status(each)
+
+
+def legend(tables: Iterable[Table], cells: Sequence[Record]) -> str:
+    """What the columns of these tables mean."""
+    shown = {column.title for table in tables for column in table.columns if column.measure}
+    meanings = {title: meaning for title, meaning in LEGEND.items() if title in shown}
+    against = {cell["check"].get("against") for cell in cells if cell.get("check")}
+    if "error" in meanings and "baseline" in against:
+        unless = " where a case has no reference" if "reference" in against else ""
+        meanings["error"] += f", against the baseline's output{unless}"
+    return " ".join(f"{title}: {meaning}." for title, meaning in meanings.items())
+
+
+def _key_columns(bench: Bench, names: Sequence[str]) -> list[Column]:
+    numeric = [all(map(figures.is_number, bench.values(name))) for name in names]
+    return [*map(Column, names, numeric), Column("impl")]
+
+
+def _keys(cell: Mapping[str, Any], names: Sequence[str]) -> list[Entry]:
+    return [*(_value(cell["params"].get(name)) for name in names), Entry(cell["impl"])]
+
+
+def _value(value: Any) -> Entry:
+    if value is None:
+        return Entry()
+    return Entry(figures.word(value), value if figures.is_number(value) else None)

@@ -1,0 +1,163 @@
+"""What a table says of each cell: the columns after its parameters and impl."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from benchrun.report import figures
+from benchrun.report.table import Column, Entry, Tone
+from benchrun.store.run import Record, has_failed
+from benchrun.text import duration
+
+# The runner's own metrics: a title, and the share that makes a rate dispensable.
+_RATES = {
+    "memory_ceiling_share": ("memory ceiling", None),
+    "compute_ceiling_share": ("compute ceiling", None),
+    "gb_per_s": ("GB/s", "memory_ceiling_share"),
+    "tflop_per_s": ("TFLOP/s", "compute_ceiling_share"),
+}
+
+LEGEND = {
+    "time": "the median, per call or per unit of work",
+    "spread": "how far the p90 lies above the median",
+    "speedup": "over the baseline, ± the far end of its 95% interval",
+    "GPU memory": "the allocator's peak in one call",
+    "call memory": "how much one call grows the process",
+    "peak RSS": "of the process tree",
+    "error": "relative L2",
+    "memory ceiling": "share of the measured bandwidth",
+    "compute ceiling": "share of the measured FLOP/s",
+    "tuned": "the candidates that worked, of those tried",
+}
+
+
+@dataclass(frozen=True)
+class Measure:
+    column: Column
+    entry: Callable[[Record], Entry]
+
+
+def measures(cells: Sequence[Record]) -> list[Measure]:
+    """Those that any of these cells has."""
+    on_gpu = any(cell.get("peak_device_bytes") is not None for cell in cells)
+    grows = any(cell.get("rss_delta_bytes") is not None for cell in cells)
+    has_oom = any(cell["status"] == "oom" for cell in cells)
+    found = [
+        _measure("time", _field("median_s", duration)),
+        _measure("spread", _spread),
+        _measure("speedup", _speedup),
+        Measure(Column("", measure="speedup"), _interval),
+        _measure("GPU memory", _field("peak_device_bytes", figures.size)),
+    ]
+    if not on_gpu:
+        found.append(_measure("call memory", _field("rss_delta_bytes", figures.size)))
+    if has_oom or not on_gpu:
+        peak = _field("peak_rss_bytes", figures.size)
+        found.append(_measure("peak RSS", peak, optional=grows and not has_oom))
+    found += [_measure("error", _error), _measure("status", status, numeric=False)]
+    found += _metrics(cells)
+    for name in ("timer", "cache", "device"):
+        if len({cell.get(name) for cell in cells} - {None}) > 1:
+            found.append(_measure(name, _field(name, str), numeric=False))
+    found += [_measure("tuned", _tuned), _measure("config", _config, numeric=False)]
+    return [each for each in found if any(each.entry(cell).text for cell in cells)]
+
+
+def status(cell: Record) -> Entry:
+    tone: Tone = "bad" if has_failed(cell) else "dim" if cell["status"] == "skipped" else ""
+    return Entry(cell["status"], None, tone)
+
+
+def _measure(
+    title: str, entry: Callable[[Record], Entry], *, numeric: bool = True, optional: bool = False
+) -> Measure:
+    return Measure(Column(title, numeric, measure=title, optional=optional), entry)
+
+
+def _field(name: str, show: Callable[[Any], str]) -> Callable[[Record], Entry]:
+    def entry(cell: Record) -> Entry:
+        value = cell.get(name)
+        if value is None:
+            return Entry()
+        return Entry(show(value), value if figures.is_number(value) else None)
+
+    return entry
+
+
+def _spread(cell: Record) -> Entry:
+    median_s, p90_s = cell.get("median_s"), cell.get("p90_s")
+    if not median_s or p90_s is None or len(cell.get("samples_s") or ()) == 1:
+        return Entry()
+    excess = max(p90_s / median_s - 1, 0.0)
+    return Entry(figures.percent(excess), excess)
+
+
+def _speedup(cell: Record) -> Entry:
+    speedup = cell.get("speedup")
+    if speedup is None:
+        return Entry()
+    low, high = cell.get("speedup_ci") or (1, 1)
+    return Entry(figures.ratio(speedup), speedup, "good" if low > 1 else "warn" if high < 1 else "")
+
+
+def _interval(cell: Record) -> Entry:
+    speedup, interval = cell.get("speedup"), cell.get("speedup_ci")
+    if not speedup:
+        return Entry()
+    if cell["impl"] == cell.get("baseline"):
+        return Entry("base", 0, "dim")
+    reach = max(abs(end / speedup - 1) for end in interval) if interval else None
+    text = "±?" if reach is None else f"±{figures.percent(reach)}"
+    if cell.get("paired") is False:
+        return Entry(f"{text} unpaired", reach, "warn")
+    return Entry(text, reach, "dim")
+
+
+def _error(cell: Record) -> Entry:
+    check = cell.get("check")
+    if not check:
+        return Entry("unchecked", None, "warn") if cell["status"] == "ok" else Entry()
+    error = check.get("relative_l2")
+    if error is None:
+        return Entry()
+    return Entry(figures.error(error), error, "bad" if cell["status"] == "wrong" else "")
+
+
+def _config(cell: Record) -> Entry:
+    if cell.get("config"):
+        return Entry(figures.assignments(cell["config"]))
+    return Entry("default") if cell.get("candidates") and cell["status"] == "ok" else Entry()
+
+
+def _tuned(cell: Record) -> Entry:
+    if not (tried := cell.get("candidates")):
+        return Entry()
+    worked = sum(candidate.get("status") == "ok" for candidate in tried)
+    return Entry(f"{worked}/{len(tried)}", worked, "warn" if worked < len(tried) else "")
+
+
+def _metrics(cells: Sequence[Record]) -> list[Measure]:
+    names = dict.fromkeys(name for cell in cells for name in cell.get("metrics") or {})
+    found = []
+    for name in [*(n for n in names if n not in _RATES), *(n for n in _RATES if n in names)]:
+        title, share = _RATES.get(name, (name, None))
+        values = ((cell.get("metrics") or {}).get(name) for cell in cells)
+        numeric = any(map(figures.is_number, values))
+        column = Column(title, numeric, measure=f"metrics.{name}", optional=share in names)
+        found.append(Measure(column, _metric(name)))
+    return found
+
+
+def _metric(name: str) -> Callable[[Record], Entry]:
+    units = {"_bytes": figures.size, "_share": figures.percent}
+    show = next((how for end, how in units.items() if name.endswith(end)), figures.number)
+
+    def entry(cell: Record) -> Entry:
+        value = (cell.get("metrics") or {}).get(name)
+        if figures.is_number(value):
+            return Entry(show(value), value)
+        if value is None:
+            return Entry()
+        return Entry(value if isinstance(value, str) else figures.word(value))
+
+    return entry
