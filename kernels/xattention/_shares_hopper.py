@@ -6,6 +6,8 @@ little ahead, so the tensor cores work for each while the other is in its softma
     loader ── full[stage] ──▶ both warpgroups ── empty[stage] ──▶ loader
 """
 
+# ruff: noqa: RUF005, Triton cannot compile a starred list
+
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
