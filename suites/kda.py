@@ -4,7 +4,6 @@ The pools are gigabytes, so they stay out of `args`: `setup` loads them from the
 which all layers share.
 """
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,7 +40,9 @@ def cycle(
         pool = FlaPool(**sizes)
     else:
         mode: Any = impl
-        pool = kda.Pool(mode, config=kda.Config(**config or {}), **sizes)
+        launch = dict(config or {})
+        capacity = launch.pop("capacity", None)
+        pool = kda.Pool(mode, capacity=capacity, config=kda.Config(**launch), **sizes)
 
     taken = [width if acceptance == "full" else request % width + 1 for request in range(batch)]
     accepted = torch.tensor(taken, dtype=torch.int32, device=device)
@@ -60,6 +61,12 @@ def cycle(
 
     def setup(initial: torch.Tensor, *_: torch.Tensor) -> None:
         pool.load(slots, spread(initial).expand(layers, -1, -1, -1, -1))
+
+    def refill(initial: torch.Tensor, *inputs: torch.Tensor) -> None:
+        """The runner's default would build a second pool."""
+        initial.normal_(0, 0.01)
+        for x, mean in zip(inputs[2:], (0, 0, 0, -3, 0), strict=True):
+            x.normal_(mean)
 
     def run(_: Any, a_log: torch.Tensor, bias: torch.Tensor, *tokens: torch.Tensor) -> Any:
         outputs = tokens[0].new_empty(rounds, *tokens[0].shape)
@@ -100,14 +107,28 @@ def cycle(
         run,
         args=(initial, a_log, bias, q, k, v, gate, beta),
         setup=setup,
+        refill=refill,
         observe=observe,
         reference=reference,
         tolerance={"outputs": None, "snapshot": bound, "state": bound, "norms": bound},
         bytes=layers * heads * _least_bytes(impl, dtype, width, pool.capacity, rounds, taken),
         units=rounds,
         metrics={"backend": pool.backend, "state_history_bytes": pool.nbytes},
-        candidates=[dataclasses.asdict(c) for c in pool.candidates()],
+        candidates=_candidates(impl, width, pool.capacity) if pool.backend == "triton" else (),
     )
+
+
+def _candidates(impl: str, width: int, capacity: int) -> list[dict[str, Any]]:
+    """Each set holds the default."""
+    if impl == "fla":
+        return []
+    if impl == "native":
+        tilings = [(8, 1), (16, 1), (16, 2), (32, 2), (32, 4), (64, 4)]
+        return [{"rows": rows, "warps": warps} for rows, warps in tilings]
+    if impl == "compact":
+        return [{"bulk_copy": True}, {"bulk_copy": False}]
+    capacities = sorted({capacity, *(c for c in (4, 6, 9, 12, 16) if c >= 2 * width)})
+    return [*({"capacity": c} for c in capacities), {"bulk_copy": False}, {"registers": 96}]
 
 
 def _normal(

@@ -43,9 +43,6 @@ class FlaPool:
             }
         self.nbytes = self._matrices.nbytes
 
-    def candidates(self) -> list[None]:
-        return []
-
     def load(self, slots: torch.Tensor, states: torch.Tensor) -> None:
         self._matrices[:, :: self._width] = states.mT
         self._accepted.fill_(1)

@@ -1,7 +1,7 @@
 """Moving a checkpoint between global and shared memory, while the program does other work.
 
-It moves chunk by chunk. `table` describes the chunks to the bulk copy engine, or is None on a card
-that has none, which uses `cp.async`.
+It moves chunk by chunk. `table` describes the chunks to the bulk copy engine, or is None to use
+`cp.async`, as a card with no such engine must.
 """
 
 import torch
@@ -106,17 +106,3 @@ def release(chunks: gl.tuple, signals: gl.tuple) -> None:
         chunks[i]._keep_alive()
     for i in gl.static_range(len(signals)):
         signals[i]._keep_alive()
-
-
-@gluon.jit
-def prefetch(first: gl.tensor, size_bytes: gl.tensor) -> None:
-    """Has one thread ask the copy engine to bring these bytes, if any, to L2."""
-    gl.inline_asm_elementwise(
-        "{ .reg .pred p; mov.u32 $0, %tid.x; setp.eq.u32 p, $0, 0; setp.gt.and.s32 p, $2, 0, p;"
-        " @p cp.async.bulk.prefetch.L2.global [$1], $2; }",
-        "=&r,l,r",
-        [first, size_bytes],
-        gl.int32,
-        False,
-        1,
-    )

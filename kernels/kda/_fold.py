@@ -7,6 +7,7 @@ from triton.experimental.gluon.language.nvidia.ampere import async_copy
 
 from .. import _device
 from . import _checkpoint, _records
+from ._config import Config
 from ._operands import Storage
 from ._tiles import by_row, publish, split_schedule
 
@@ -58,7 +59,9 @@ def _fold(
         _checkpoint.release(chunks, signals)
 
 
-def fold(storage: Storage, slots: torch.Tensor, snapshots: torch.Tensor | None) -> None:
+def fold(
+    storage: Storage, slots: torch.Tensor, snapshots: torch.Tensor | None, config: Config
+) -> None:
     """Writes the states of `slots` to `snapshots` [L, B, H, V, K], or else to their checkpoints."""
     layers, _, heads = storage.matrices.shape[:3]
     with _device.current(slots.device):
@@ -69,5 +72,5 @@ def fold(storage: Storage, slots: torch.Tensor, snapshots: torch.Tensor | None) 
             storage.spare,
             snapshots,
             H=heads,
-            **_records.arguments(storage),
+            **_records.arguments(storage, config),
         )

@@ -75,8 +75,9 @@ def forward(
 ) -> None:
     """Reads each request's accepted matrix, and writes the state after token t to its matrix t."""
     heads, size = storage.matrices.shape[2], storage.size
-    rows = min(config.rows, size)
-    lanes = size // (8 if storage.width == 1 else 4)
+    # Fewer lanes to a row need fewer shuffles, but each then holds more of every token.
+    rows, lanes = (16, size // 8) if storage.width == 1 else (8, size // 4)
+    rows = min(config.rows or rows, size)
     vector = min(size // lanes, 16 // storage.matrices.element_size())
     with _device.current(plan.device):
         _native[(len(plan) * heads * (size // rows),)](
@@ -88,6 +89,7 @@ def forward(
             ROWS=rows,
             LAYOUT=gl.BlockedLayout([1, vector], [32 // lanes, lanes], [config.warps, 1], [1, 0]),
             num_warps=config.warps,
+            maxnreg=config.registers,
         )
 
 

@@ -49,7 +49,7 @@ class Pool:
         input_dtype: That of q, k, v and the outputs: bfloat16, float16 or float32.
         capacity: The tokens in a history, from `width` to 16. By default four rounds' worth, and
             at least 8.
-        config: How to launch `forward`. It changes no result.
+        config: How to launch the kernels. The default is the fastest found on an H100.
     """
 
     def __init__(
@@ -75,6 +75,8 @@ class Pool:
         _arguments.integer("heads", heads, 1)
         _arguments.integer("head_dim", head_dim, 1, MAX_HEAD_DIM)
         _arguments.integer("width", width, 1, MAX_WIDTH)
+        if torch.device(device).type == "cuda" and not torch.cuda.is_available():
+            raise ValueError('kda: there is no CUDA device; device="cpu" runs the torch twins')
         if not isinstance(config, Config | None):
             raise TypeError(f"kda: config must be a kda.Config, not {type(config).__name__}")
         capacity = _capacity(mode, width, capacity)
@@ -87,7 +89,9 @@ class Pool:
         parts = (input_dtype, torch.float32 if exact else torch.float16, dtype)
         self._storage = Storage(
             matrices=counts.new_zeros(matrices, dtype=dtype),
-            records=Records.allocate((layers, slots + 1, heads, capacity, size), parts, counts.device),
+            records=Records.allocate(
+                (layers, slots + 1, heads, capacity, size), parts, counts.device
+            ),
             counts=counts,
             width=width,
             exact=exact,
@@ -96,6 +100,10 @@ class Pool:
         self._mode, self._config, self._device = mode, config or Config(), counts.device
         self._layers, self._heads, self._head_dim = layers, heads, head_dim
         self._kernels = _runs_kernels(self._device)
+        forward = _native.forward if mode == "native" else _replay.forward
+        self._forward = forward if self._kernels else _twin.forward
+        self._fold = _fold.fold if self._kernels else _twin.fold
+        self._planner = _plan if self._kernels else _twin
 
     @property
     def backend(self) -> Literal["triton", "torch"]:
@@ -113,9 +121,6 @@ class Pool:
         storage = self._storage
         return sum(x.nbytes for x in (storage.matrices, *storage.records, storage.counts))
 
-    def candidates(self) -> list[Config]:
-        return []
-
     def prepare(self, slots: torch.Tensor, offsets: torch.Tensor | None = None) -> Round:
         """Begins a round.
 
@@ -128,8 +133,9 @@ class Pool:
         slots = self._integers("slots", slots, "B")
         if offsets is not None:
             offsets = self._integers("offsets", offsets, len(slots) + 1)
-        prepare = _plan.prepare if self._kernels else _twin.prepare
-        return Round(self, prepare(self._storage, slots, offsets), offsets is not None)
+        return Round(
+            self, self._planner.prepare(self._storage, slots, offsets), offsets is not None
+        )
 
     @torch.no_grad()
     def forward(
@@ -183,10 +189,7 @@ class Pool:
         tokens = Tokens(
             q, k, v, gate, beta, out, a_log.contiguous(), bias.contiguous(), bound, round._ragged
         )
-        forward = _native.forward if self._mode == "native" else _replay.forward
-        (forward if self._kernels else _twin.forward)(
-            self._storage, round._plan, layer, tokens, self._config
-        )
+        self._forward(self._storage, round._plan, layer, tokens, self._config)
         return out
 
     def accept(self, round: Round, accepted: torch.Tensor | None = None) -> None:
@@ -197,7 +200,7 @@ class Pool:
         self._check_round(round)
         if accepted is not None:
             accepted = self._integers("accepted", accepted, len(round._plan))
-        (_plan.accept if self._kernels else _twin.accept)(self._storage, round._plan, accepted)
+        self._planner.accept(self._storage, round._plan, accepted)
         if self._mode == "compact":
             self._merge(round._plan[:, 0])
 
@@ -216,8 +219,10 @@ class Pool:
         storage, size = self._storage, self._head_dim
         shape = (self._layers, len(slots), self._heads, storage.size, storage.size)
         snapshots = storage.matrices.new_empty(shape)
-        snapshot = _native.snapshot if self._mode == "native" else _fold.fold
-        (snapshot if self._kernels else _twin.fold)(storage, slots, snapshots)
+        if self._mode == "native" and self._kernels:
+            _native.snapshot(storage, slots, snapshots)
+        else:
+            self._fold(storage, slots, snapshots, self._config)
         return snapshots.mT[..., :size, :size]
 
     @torch.no_grad()
@@ -235,11 +240,11 @@ class Pool:
                 states = F.pad(states, (0, storage.size - size) * 2)
             by_slot[:, storage.resolve(slots)] = storage.chunked(states.to(by_slot.dtype))
             by_slot[:, storage.spare].zero_()
-        (_plan.clear if self._kernels else _twin.clear)(storage, slots)
+        self._planner.clear(storage, slots)
 
     def _merge(self, slots: torch.Tensor) -> None:
-        (_fold.fold if self._kernels else _twin.fold)(self._storage, slots, None)
-        (_plan.clear if self._kernels else _twin.clear)(self._storage, slots)
+        self._fold(self._storage, slots, None, self._config)
+        self._planner.clear(self._storage, slots)
 
     def _integers(self, name: str, values: torch.Tensor, length: int | str) -> torch.Tensor:
         _arguments.tensor(name, values, (length,), INTEGERS, self._device)

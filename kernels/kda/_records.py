@@ -12,6 +12,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.ampere import async_copy
 
 from . import _checkpoint
+from ._config import Config
 from ._operands import Storage
 from ._renamed import async_load
 from ._tiles import accumulator, by_row, channels, operand, product, rounded, share, swizzled
@@ -20,7 +21,7 @@ ROWS = gl.constexpr(16)
 """The records in one product: the depth of a 16-bit `mma`, and so the greatest capacity."""
 
 
-def arguments(storage: Storage) -> dict[str, Any]:
+def arguments(storage: Storage, config: Config) -> dict[str, Any]:
     """The kernel arguments for `storage`. A part of the records is (pointer, record stride)."""
     parts = {
         name: (part, gl.constexpr(part.stride(3)))
@@ -28,7 +29,7 @@ def arguments(storage: Storage) -> dict[str, Any]:
     }
     return parts | {
         "matrices": storage.matrices,
-        "table": _checkpoint.describe(storage.matrices),
+        "table": _checkpoint.describe(storage.matrices) if config.bulk_copy else None,
         "K": storage.size,
         "N": storage.matrices.shape[5],
         "C": storage.capacity,
@@ -55,8 +56,8 @@ def load_keys(
     key, gate = locate(keys, first) + channels(K), locate(gates, first) + channels(K)
     loaded = ()
     for j in gl.static_range(C):
-        pair = gl.load(key + j * keys[1], j < count, 0.0), gl.load(gate + j * gates[1], j < count, 0.0)
-        loaded += (pair,)
+        loaded += ((gl.load(key, j < count, 0.0), gl.load(gate, j < count, 0.0)),)
+        key, gate = key + keys[1], gate + gates[1]
     return loaded
 
 

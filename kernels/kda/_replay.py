@@ -15,7 +15,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.ampere import async_copy
 
 from .. import _device
-from . import _checkpoint, _plan, _records, _renamed, _round, _tiles, _tokens
+from . import _checkpoint, _plan, _records, _round, _tiles, _tokens
 from ._config import Config
 from ._operands import Storage, Tokens
 
@@ -47,11 +47,10 @@ def _weigh(
     return gl.convert_layout(weights, _tiles.operand(1, keys.dtype, K))
 
 
-@gluon.jit(do_not_specialize=["total", "first_slot", "ahead"])
+@gluon.jit(do_not_specialize=["total", "first_slot"])
 def _replay(
     plan: gl.tensor,
     first_slot: gl.tensor,
-    ahead: gl.tensor,
     matrices: gl.tensor,
     table: gl.tensor,
     keys: gl.tuple,
@@ -76,44 +75,25 @@ def _replay(
     PROBES: gl.constexpr,
     HISTORY: gl.constexpr,
     EXACT: gl.constexpr,
-    RECORD_BYTES: gl.constexpr,
-    EARLY: gl.constexpr,
-    WHEN: gl.constexpr,
-    FIRST: gl.constexpr,
-    amount: gl.tensor,
 ) -> None:
-    #S0
     dtype: gl.constexpr = matrices.dtype.element_ty
     request, head = gl.program_id(0) // H, gl.program_id(0) % H
     channel = _tiles.channels(K)
     slot, count, start, length = _plan.read(plan, request, total, W)
-    if WHEN > 0:
-        later = gl.program_id(0) + ahead
-        later_slot = gl.load(plan + later // H * 4, later < gl.num_programs(0), 0)
-        later_count = gl.load(plan + later // H * 4 + 1, later < gl.num_programs(0), -1)
-    if FIRST:
-        chunks, signals = _checkpoint.reserve(dtype, table, K, N)
     parameters = _tokens.load_gate_parameters(a_log, bias, head, channel, D)
     raw_gates = _tokens.load_rows(gate, start, length, head, channel, D, W)
     qs = _tokens.load_rows(q, start, length, head, channel, D, W)
     ks = _tokens.load_rows(k, start, length, head, channel, D, W)
     vs = _tokens.load_rows(v, start, length, head, channel, D, W)
     betas = _tokens.load_rows(beta, start, length, head, 0, 1, W)
-    if not FIRST:
-        chunks, signals = _checkpoint.reserve(dtype, table, K, N)
+    chunks, signals = _checkpoint.reserve(dtype, table, K, N)
     index = (first_slot + slot).to(gl.int64) * H + head
-    if EARLY:
-        _checkpoint.prefetch(_records.locate(keys, index * C), count * RECORD_BYTES)
-        _checkpoint.fetch(matrices, table, index, chunks, signals)
-        _renamed.barrier()
     if HISTORY:
         fetched = _records.fetch_values(values, index * C, count, K)
         loaded = _records.load_keys(keys, gates, index * C, count, C, K)
     # Last, or the small loads would queue behind it, and with them all the work below.
-    if not EARLY:
-        _checkpoint.fetch(matrices, table, index, chunks, signals)
+    _checkpoint.fetch(matrices, table, index, chunks, signals)
     _tiles.split_schedule(slot)
-    #S1
 
     logs, decays, probes = (), (), ()
     since_start = 1.0
@@ -131,12 +111,7 @@ def _replay(
             aged += (probes[i] * decay,)
         probes = aged
     checkpoint_probes = _tiles.share(probes, PROBES, dtype, EXACT)
-    #S2
     groups = _round.sum_overlaps(qs, ks, decays)
-    if WHEN == 1:
-        later_index = (first_slot + later_slot).to(gl.int64) * H + later % H
-        _checkpoint.prefetch(_records.locate(keys, later_index * C), later_count * RECORD_BYTES)
-        _checkpoint.prefetch(matrices + later_index * (K * K), gl.where(later_count < 0, 0, amount))
 
     zero = gl.full([K, PROBES], 0, gl.float32, _tiles.accumulator(K))
     sums = zero, zero, zero
@@ -146,6 +121,8 @@ def _replay(
         written = _records.read_values(fetched, EXACT)
         sums = _tiles.accumulate(sums, written, weights, EXACT)
     overlaps, scales = _round.coefficients(groups, betas, D, K)
+
+    # A fold comes below, but the old records that these overwrite have been loaded by now.
     folding = (count + W > C) & (length > 0)
     record = index * C + gl.where(folding, 0, count)
     fed = gl.where(count < 0, 0, length)
@@ -153,21 +130,16 @@ def _replay(
         gl.store(_records.locate(keys, record) + t * keys[1] + channel, ks[t], t < fed)
         gl.store(_records.locate(gates, record) + t * gates[1] + channel, logs[t], t < fed)
 
-    #S3
     for i in gl.static_range(len(chunks)):
         right = _probe_operand(checkpoint_probes, i, N)
         _checkpoint.wait(chunks, signals, i)
-        #S4
-        if WHEN == 2 and i == len(chunks) - 1:
-            later_index = (first_slot + later_slot).to(gl.int64) * H + later % H
-            _checkpoint.prefetch(_records.locate(keys, later_index * C), later_count * RECORD_BYTES)
-            _checkpoint.prefetch(matrices + later_index * (K * K), gl.where(later_count < 0, 0, amount))
         sums = _tiles.accumulate(sums, chunks[i].load(_tiles.operand(0, dtype, K)), right, EXACT)
     if HISTORY and folding:
         for i in gl.static_range(len(chunks)):
             _records.advance(chunks[i], i, scale, written, decayed, EXACT)
             _checkpoint.write(matrices, table, index, chunks, i)
 
+    # From the tensor cores' layout to one row of the state for each thread.
     layout: gl.constexpr = gl.SwizzledSharedLayout(8, 2, 4, [1, 0])
     reads = _tiles.gather(sums, EXACT).permute(1, 0)
     reads = gl.allocate_shared_memory(gl.float32, [PROBES, K], layout, reads)
@@ -178,7 +150,6 @@ def _replay(
         gl.store(target, gl.where(count < 0, 0.0, outputs[t]), (t < length) & (channel < D))
         gl.store(_records.locate(values, record) + t * values[1] + channel, us[t], t < fed)
     _checkpoint.release(chunks, signals)
-    #S9
 
 
 def forward(
@@ -186,22 +157,17 @@ def forward(
 ) -> None:
     """Appends a record for each token, after folding a history that has no room for a round."""
     slots, heads = storage.matrices.shape[1:3]
-    keys = storage.records.keys
-    bulk = _device.capability(plan.device) >= 90
+    registers = config.registers
+    if registers is None and storage.matrices.dtype == torch.bfloat16:
+        registers = 128  # shared memory has room for four programs on an SM; so must registers
     with _device.current(plan.device):
         _replay[(len(plan) * heads,)](
             plan,
             layer * slots,
-            config.ahead * _device.multiprocessors(plan.device),
-            **_records.arguments(storage),
+            **_records.arguments(storage, config),
             **_tokens.arguments(tokens),
             W=storage.width,
             PROBES=max(8, triton.next_power_of_2(2 * storage.width)),
             HISTORY=storage.keeps_history,
-            RECORD_BYTES=keys.stride(3) * keys.element_size(),
-            EARLY=config.early and bulk,
-            FIRST=config.first,
-            WHEN=config.when * bulk,
-            amount=config.amount * 1024,
-            maxnreg=config.registers or (128 if storage.matrices.element_size() == 2 else None),
+            maxnreg=registers,
         )

@@ -66,7 +66,9 @@ def clear(storage: Storage, slots: torch.Tensor) -> None:
     storage.counts[storage.resolve(slots)] = 0
 
 
-def fold(storage: Storage, slots: torch.Tensor, snapshots: torch.Tensor | None) -> None:
+def fold(
+    storage: Storage, slots: torch.Tensor, snapshots: torch.Tensor | None, config: Config
+) -> None:
     """Writes the states of `slots` to `snapshots` [L, B, H, V, K], or else to their checkpoints."""
     for request, slot in enumerate(storage.resolve(slots).tolist()):
         state = _state(storage, slice(None), slot, int(storage.counts[slot]))

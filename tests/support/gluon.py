@@ -1,4 +1,4 @@
-"""Runs Gluon kernels on CPU tensors, as plain Python over torch: Triton's interpreter cannot.
+"""Runs KDA's Gluon kernels on CPU tensors, as Python over torch: Triton's interpreter cannot.
 
 Layouts and barriers are ignored, and programs run one after another. Rounding to bf16 and TF32 is
 the card's. Every access is checked against its tensor's bounds, and an asynchronous copy lands only
@@ -121,7 +121,7 @@ def _mma(a, b, accumulator, precision):
 
 
 def _assembly(code, constraints, args, *rest):
-    """All but the reciprocal only steer the compiler or the cache."""
+    """All but the reciprocal only steer the compiler."""
     return 1 / args[0] if code.startswith("rcp.") else args[0]
 
 

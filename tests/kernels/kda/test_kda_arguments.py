@@ -53,6 +53,19 @@ def test_a_bad_forward_argument_is_named(change, message):
         pool.forward(**arguments | {"round": pool.prepare(torch.arange(2))} | change)
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": 24}, "rows is 24; choose from"),
+        ({"warps": 2.0}, "warps must be an int"),
+        ({"registers": 300}, "registers is 300, but must be from 32 to 255"),
+    ],
+)
+def test_a_bad_config_is_refused(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        kda.Config(**options)
+
+
 def test_a_round_belongs_to_its_pool_and_its_batch():
     pool, other = kda.Pool("inline", **SIZES), kda.Pool("inline", **SIZES)
     step = pool.prepare(torch.arange(2))

@@ -72,8 +72,12 @@ def test_a_captured_round_follows_new_slots_lengths_and_counts(mode):
 @pytest.mark.parametrize("mode", ["native", "inline"])
 def test_a_pool_of_more_than_2_to_the_31_elements_reaches_its_last_slot(mode):
     slots = 66_000
-    small = Engine(mode, torch.device("cuda"), layers=1, head_dim=128, dtype=torch.bfloat16, width=1)
-    large = Engine(mode, torch.device("cuda"), layers=1, head_dim=128, dtype=torch.bfloat16, width=1)
+    small = Engine(
+        mode, torch.device("cuda"), layers=1, head_dim=128, dtype=torch.bfloat16, width=1
+    )
+    large = Engine(
+        mode, torch.device("cuda"), layers=1, head_dim=128, dtype=torch.bfloat16, width=1
+    )
     large.pool = kda.Pool(mode, layers=1, slots=slots, heads=2, dtype=torch.bfloat16)
     for _ in range(10):
         tokens = small.tokens(1)

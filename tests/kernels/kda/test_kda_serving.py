@@ -10,6 +10,7 @@ from benchrun.kernels import _device, kda
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 MODES = ["native", "compact", "inline", "precompute"]
 SMALL = {"layers": 1, "heads": 1}
+ONE_PROGRAM = {"config": kda.Config(rows=128, warps=4)}  # emulation pays for each program
 
 
 def rounds(device, *, gpu, twin, emulated):
@@ -20,9 +21,9 @@ def rounds(device, *, gpu, twin, emulated):
 @pytest.mark.parametrize("width", [1, 2, 3, 4])
 @pytest.mark.parametrize("mode", MODES)
 def test_serving_follows_the_recurrence(target, mode, width, dtype):
-    sizes = {"head_dim": 128} if target.type == "cuda" else SMALL
+    sizes = {"head_dim": 128} if target.type == "cuda" else SMALL | ONE_PROGRAM
     engine = Engine(mode, target, width=width, dtype=dtype, seed=width, **sizes)
-    engine.serve(rounds(target, gpu=200, twin=100, emulated=20))
+    engine.serve(rounds(target, gpu=200, twin=200, emulated=20))
 
 
 @pytest.mark.parametrize(
@@ -37,7 +38,7 @@ def test_serving_follows_the_recurrence(target, mode, width, dtype):
 )
 @pytest.mark.parametrize("mode", MODES[:3])
 def test_other_sizes_types_and_gates_follow_the_recurrence(target, mode, options):
-    engine = Engine(mode, target, **options)
+    engine = Engine(mode, target, config=kda.Config(rows=32, warps=2), **options)
     engine.load(1)
     for _ in range(5):
         engine.round([1, 0], [engine.width, 1])
