@@ -35,7 +35,6 @@ def _sweep(
     CHUNK: tl.constexpr,
     COLUMNS: tl.constexpr,
     PIECES: tl.constexpr,
-    MODE: tl.constexpr,
 ) -> None:
     """One row of the table, for COLUMNS of the WIDTH channels of c. a and b have INNER."""
     inner = tl.arange(0, PADDED_INNER)
@@ -51,74 +50,54 @@ def _sweep(
     state = state.to(tl.float32)
     if carry[1] is not None:
         r = _tiles.load_vector(carry[1], group, columns, WIDTH)
-    lanes = tl.arange(0, 16)[None, :]
-    if MODE & 4:
-        r = tl.where(lanes == 0, r[:, None], 0.0)
-    else:
-        r = r[None, :]
-    if MODE & 1:
+    r = r[None, :]
+    if PIECES == 1:
+        # Tensor cores sum r, into every row. A product of cᵀ and 16 columns would save registers,
+        # but the ptxas of Triton 3.6 then reads a matrix descriptor that it never wrote.
         r = tl.broadcast_to(r, (CHUNK, COLUMNS))
 
     chunks = tl.cdiv(length, CHUNK)
-    if MODE & 256:
-        _tiles.prefetch(operands[0], group, (chunks - 1) * CHUNK, CHUNK, length, INNER)
-        _tiles.prefetch(operands[1], group, (chunks - 1) * CHUNK, CHUNK, length, INNER)
-        _tiles.prefetch(operands[2], group, (chunks - 1) * CHUNK, CHUNK, length, WIDTH)
-    for index in tl.range(chunks, num_stages=MODE % 256 // 16 if MODE % 256 >= 16 else None):
+    for index in range(chunks):
         start = (chunks - 1 - index) * CHUNK
-        tokens = start + steps
         a = _tiles.load(operands[0], group, start, CHUNK, inner, length, INNER)
         b = _tiles.load(operands[1], group, start, CHUNK, inner, length, INNER)
         c = _tiles.load(operands[2], group, start, CHUNK, columns, length, WIDTH)
-        scale = _tiles.load_vector(scale_in, group, tokens, length)
-        if MODE & 8:
-            scale = _pieces.pinned(scale)
-        later = tl.sum(r, 1)[None, :] if MODE & 4 else r
+        scale = _tiles.load_vector(scale_in, group, start + steps, length)
+        r_before = r
         if bias_in is not None:
-            bias = _tiles.load_vector(bias_in, group, tokens, length)
-            if MODE & 8:
-                bias = _pieces.pinned(bias)
-            if not MODE & 5:
+            bias = _tiles.load_vector(bias_in, group, start + steps, length)
+            if PIECES > 1:
                 r += tl.sum(bias[:, None] * c.to(tl.float32), 0)[None, :]
-        if MODE & 2:
+        if PIECES > 1:
             b = b.to(tl.float32) * scale[:, None]
         a_pieces = _pieces.split(a, PIECES)
         b_pieces = _pieces.transposed(_pieces.split(b, PIECES))
-        if MODE & 256:
-            _tiles.prefetch(operands[0], group, tl.maximum(start - CHUNK, 0), CHUNK, length, INNER)
-            _tiles.prefetch(operands[1], group, tl.maximum(start - CHUNK, 0), CHUNK, length, INNER)
-            _tiles.prefetch(operands[2], group, tl.maximum(start - CHUNK, 0), CHUNK, length, WIDTH)
         c_pieces = _pieces.split(c, PIECES)
-
         before = _pieces.split(state, PIECES)
-        if MODE & 2:
-            state = _pieces.accumulate(state, b_pieces, c_pieces)
-        else:
-            scaled = _pieces.split(tl.trans(b).to(tl.float32) * scale[None, :], PIECES)
-            state = _pieces.accumulate(state, scaled, c_pieces)
-        state = _pieces.settled(state)
+
+        # A bfloat16 b stays in shared memory as it came, and is scaled at each use instead.
+        scaled = b_pieces if PIECES > 1 else _pieces.split(b.T.to(tl.float32) * scale[None, :], 1)
+        state = _pieces.settled(_pieces.accumulate(state, scaled, c_pieces))
         scores = _pieces.product(a_pieces, b_pieces, tl.zeros((CHUNK, CHUNK), tl.float32))
-        if not MODE & 2:
+        if PIECES == 1:
             scores *= scale[None, :]
         if bias_in is not None:
             scores += bias[None, :]
-        scores = tl.where(steps[:, None] <= steps[None, :], scores, 0.0)
-        total = _pieces.product(_pieces.split(scores, PIECES), c_pieces, tl.zeros(c.shape, tl.float32))
+        scores = _pieces.split(tl.where(steps[:, None] <= steps[None, :], scores, 0.0), PIECES)
+        total = _pieces.product(scores, c_pieces, tl.zeros(c.shape, tl.float32))
         total = _pieces.accumulate(total, a_pieces, before)
         if bias_in is not None:
-            total += later
-            if MODE & 4:
-                r = _pieces.settled(_pieces.product(_pieces.transposed(c_pieces), _pieces.paired(bias[:, None]), r))
-            if MODE & 1:
-                rows = _pieces.split(tl.broadcast_to(bias[None, :], (CHUNK, CHUNK)), PIECES)
+            total += r_before
+            if PIECES == 1:
+                rows = _pieces.split(tl.broadcast_to(bias[None, :], (CHUNK, CHUNK)), 1)
                 r = _pieces.settled(_pieces.product(rows, c_pieces, r))
         _tiles.store(out, total, group, start, columns, length, WIDTH)
 
     if carry_out is not None:
-        if bias_in is not None:
-            _tiles.store_vector(carry_out, tl.sum(r, 1) if MODE & 4 else tl.max(r, 0), group, columns, WIDTH)
-        else:
+        if bias_in is None:
             _tiles.store(carry_out, state, group, 0, columns, INNER, WIDTH)
+        else:
+            _tiles.store_vector(carry_out, tl.sum(r, 0) / r.shape[0], group, columns, WIDTH)
 
 
 @triton.jit
@@ -143,7 +122,6 @@ def _linear_attention_backward_kv(
     CHUNK: tl.constexpr,
     COLUMNS: tl.constexpr,
     PIECES: tl.constexpr,
-    MODE: tl.constexpr,
 ) -> None:
     # A group's programs are neighbours, so that they find each other's tiles in L2.
     key_parts: tl.constexpr = (KEYS + COLUMNS - 1) // COLUMNS
@@ -154,12 +132,12 @@ def _linear_attention_backward_kv(
     if part < key_parts:
         _sweep(
             (v, dy, q), (ds, dz), scale, w, dk_out, dz_out, group, part,
-            length, VALUES, PADDED_VALUES, KEYS, CHUNK, COLUMNS, PIECES, MODE,
+            length, VALUES, PADDED_VALUES, KEYS, CHUNK, COLUMNS, PIECES,
         )
     else:
         _sweep(
             (k, q, dy), (ds, None), scale, None, dv_out, ds_out, group, part - key_parts,
-            length, KEYS, PADDED_KEYS, VALUES, CHUNK, COLUMNS, PIECES, MODE,
+            length, KEYS, PADDED_KEYS, VALUES, CHUNK, COLUMNS, PIECES,
         )
     # fmt: on
 

@@ -33,77 +33,59 @@ def _linear_attention_backward_q(
     CHUNK: tl.constexpr,
     COLUMNS: tl.constexpr,
     PIECES: tl.constexpr,
-    MODE: tl.constexpr,
+    STAGES: tl.constexpr,
 ) -> None:
+    """A program walks one group. COLUMNS covers all its value channels."""
     group = tl.program_id(0)
     keys = tl.arange(0, PADDED_KEYS)
     values = tl.arange(0, COLUMNS)
     steps = tl.arange(0, CHUNK)
     causal = steps[:, None] >= steps[None, :]
-    lower = (causal.to(tl.float32).to(tl.bfloat16),)
+    lower = _pieces.exact(causal)
 
-    if MODE & 256:
-        _tiles.prefetch(q_in, group, 0, CHUNK, length, KEYS)
-        _tiles.prefetch(k_in, group, 0, CHUNK, length, KEYS)
-        _tiles.prefetch(v_in, group, 0, CHUNK, length, VALUES)
-        _tiles.prefetch(dy_in, group, 0, CHUNK, length, VALUES)
     if s_in is None:
         s = tl.zeros((PADDED_KEYS, COLUMNS), tl.float32)
         z = tl.zeros((PADDED_KEYS,), tl.float32)
     else:
         s = _tiles.load(s_in, group, 0, PADDED_KEYS, values, KEYS, VALUES).to(tl.float32)
         z = _tiles.load_vector(z_in, group, keys, KEYS)
-    if MODE & 1:
+    if PIECES == 1:
+        # Each token's z is a row of zs. Tensor cores add the keys up to it, and later the rest.
         zs = tl.broadcast_to(z[None, :], (CHUNK, PADDED_KEYS))
-        upper = ((~causal).to(tl.float32).to(tl.bfloat16),)
+        upper = _pieces.exact(~causal)
 
-    for start in tl.range(0, length, CHUNK, num_stages=MODE % 256 // 16 if MODE % 256 >= 16 else None):
-        tokens = start + steps
+    # Stages named on the loop also load q ahead, although it enters no product.
+    for start in tl.range(0, length, CHUNK, num_stages=STAGES):
         k = _tiles.load(k_in, group, start, CHUNK, keys, length, KEYS)
         v = _tiles.load(v_in, group, start, CHUNK, values, length, VALUES)
         dy = _tiles.load(dy_in, group, start, CHUNK, values, length, VALUES)
-        if not MODE & 1:
-            before = z
+        if PIECES > 1:
+            z_before = z
             z += tl.sum(k.to(tl.float32), 0)
         ks = _pieces.split(k, PIECES)
-        if MODE & 256:
-            _tiles.prefetch(q_in, group, start + CHUNK, CHUNK, length, KEYS)
-            _tiles.prefetch(k_in, group, start + CHUNK, CHUNK, length, KEYS)
-            _tiles.prefetch(v_in, group, start + CHUNK, CHUNK, length, VALUES)
-            _tiles.prefetch(dy_in, group, start + CHUNK, CHUNK, length, VALUES)
         vs = _pieces.split(v, PIECES)
-        old = _pieces.transposed(_pieces.split(s, PIECES))
-        if MODE & 8:
-            s = _pieces.settled(_pieces.accumulate(s, _pieces.transposed(ks), vs))
+        before = _pieces.transposed(_pieces.split(s, PIECES))
         dys = _pieces.split(dy, PIECES)
 
-        n = tl.zeros(k.shape, tl.float32)
-        if MODE & 2:
-            n = _pieces.product(dys, old, n)
+        zeros = tl.zeros(k.shape, tl.float32)
         scores = _pieces.product(dys, _pieces.transposed(vs), tl.zeros(causal.shape, tl.float32))
-        n = _pieces.accumulate(n, _pieces.split(tl.where(causal, scores, 0.0), PIECES), ks)
-        if not MODE & 2:
-            n = _pieces.product(dys, old, n)
-        if not MODE & 8:
-            s = _pieces.accumulate(s, _pieces.transposed(ks), vs)
-        if MODE & 1:
+        n = _pieces.product(_pieces.split(tl.where(causal, scores, 0.0), PIECES), ks, zeros)
+        n = _pieces.product(dys, before, n)
+        s = _pieces.accumulate(s, _pieces.transposed(ks), vs)
+        if PIECES == 1:
             zs = _pieces.product(lower, ks, zs)
         else:
-            zs = _pieces.product(lower, ks, tl.zeros(k.shape, tl.float32)) + before[None, :]
+            zs = _pieces.product(lower, ks, zeros) + z_before[None, :]
 
-        q = _tiles.load(q_in, group, start, CHUNK, keys, length, KEYS)
-        if MODE & 4:
-            identity = ((steps[:, None] == steps[None, :]).to(tl.float32).to(tl.bfloat16),)
-            q = _pieces.product(identity, _pieces.split(q, PIECES), tl.zeros(q.shape, tl.float32))
-        q = q.to(tl.float32)
+        q = _tiles.load(q_in, group, start, CHUNK, keys, length, KEYS).to(tl.float32)
         scale = reciprocal(tl.sum(q * zs, 1))
         m = -scale * tl.sum(q * n, 1)
         dq = (n + m[:, None] * zs) * scale[:, None]
-        if MODE & 1:
+        if PIECES == 1:
             zs = _pieces.product(upper, ks, zs)
         _tiles.store(dq_out, dq, group, start, keys, length, KEYS)
-        _tiles.store_vector(scale_out, scale, group, tokens, length)
-        _tiles.store_vector(w_out, m * scale, group, tokens, length)
+        _tiles.store_vector(scale_out, scale, group, start + steps, length)
+        _tiles.store_vector(w_out, m * scale, group, start + steps, length)
 
 
 def launch(
@@ -127,6 +109,7 @@ def launch(
             KEYS=keys,
             VALUES=v.shape[3],
             PADDED_KEYS=padded(keys),
+            STAGES=tiling.stages,
             **tiling.options(),
         )
     return scale, w

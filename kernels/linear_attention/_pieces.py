@@ -31,17 +31,18 @@ _PEEL = tl.constexpr("""{
 def split(x: tl.tensor, PIECES: tl.constexpr) -> tl.tuple:
     """The leading pieces of `x`, largest first."""
     pieces = ()
-    for _ in tl.static_range(PIECES % 10 - 1):
+    for _ in tl.static_range(PIECES - 1):
         x = x.to(tl.float32)
         if _INTERPRETED:
             piece = x.to(tl.bfloat16)
             x -= piece.to(tl.float32)
         else:
             piece, x = tl.inline_asm_elementwise(
-                _PEEL, "=r,=r,=r,r,r", [x], (tl.bfloat16, tl.float32), is_pure=PIECES < 10, pack=2
+                _PEEL, "=r,=r,=r,r,r", [x], (tl.bfloat16, tl.float32), is_pure=True, pack=2
             )
         pieces += (piece,)
-    return pieces + (x.to(tl.bfloat16),)
+    pieces += (x.to(tl.bfloat16),)
+    return pieces
 
 
 @triton.jit
@@ -90,18 +91,6 @@ def settled(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def pinned(x: tl.tensor) -> tl.tensor:
-    if not _INTERPRETED:
-        x = tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [x], tl.float32, False, 1)
-    return x
-
-
-@triton.jit
-def paired(x: tl.tensor) -> tl.tuple:
-    """A vector, given as a column or 16 equal ones, as a matrix of 16 columns that sum to it.
-
-    Sixteen is a product's least width, so a second piece comes free.
-    """
-    lanes = tl.arange(0, 16)[None, :]
-    high = x.to(tl.bfloat16).to(tl.float32)
-    return (tl.where(lanes == 0, high, tl.where(lanes == 1, x - high, 0.0)).to(tl.bfloat16),)
+def exact(mask: tl.tensor) -> tl.tuple:
+    """A matrix of zeros and ones, which needs one piece."""
+    return (mask.to(tl.float32).to(tl.bfloat16),)

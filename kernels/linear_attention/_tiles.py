@@ -6,10 +6,6 @@ import torch
 import triton
 import triton.language as tl
 
-from benchrun.kernels import _device
-
-_INTERPRETED = tl.constexpr(_device.INTERPRETED)
-
 Operand: TypeAlias = tuple[torch.Tensor, int, int, int, tl.constexpr]
 
 
@@ -93,23 +89,3 @@ def store_vector(
     target: tl.tensor, vector: tl.tensor, group: tl.tensor, positions: tl.tensor, size: tl.tensor
 ) -> None:
     tl.store(target + group.to(tl.int64) * size + positions, vector, positions < size)
-
-
-@triton.jit
-def prefetch(
-    source: tl.tuple,
-    group: tl.tensor,
-    start: tl.tensor,
-    ROWS: tl.constexpr,
-    height: tl.tensor,
-    WIDTH: tl.constexpr,
-) -> None:
-    """Asks L2 for the rows that `load` will read, one request for each 32 elements."""
-    if not _INTERPRETED:
-        heads = source[1]
-        base = source[0] + (group // heads).to(tl.int64) * source[2]
-        base += (group % heads).to(tl.int64) * source[3]
-        columns = 32 * tl.arange(0, triton.next_power_of_2((WIDTH + 31) // 32))
-        pointers, inside = _locate(base, source[4], start, ROWS, columns, height, WIDTH)
-        pointers = tl.where(inside, pointers, base)
-        tl.inline_asm_elementwise("prefetch.global.L2 [$1];", "=r,l", [pointers], tl.int32, False, 1)

@@ -1,19 +1,25 @@
-"""How a call is cut into programs and tiles."""
+"""How a call is cut into programs and tiles. The choices were timed on an H100."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 import triton
 
+from benchrun.kernels import _device
+
+PIECES = {torch.bfloat16: 1, torch.float16: 2, torch.float32: 3}
+"""The bfloat16 pieces that hold a number of each dtype exactly."""
+
+_THREE_PROGRAMS = 168  # registers: an SM's 65,536 among three programs of 128 threads
+
 
 @dataclass(frozen=True)
 class Tiling:
-    chunk: int
-    columns: int
+    chunk: int  # tokens in a step
+    columns: int  # of the state that one program keeps
     warps: int
     stages: int
     pieces: int
-    mode: int = 0
     registers: int | None = None
 
     def options(self) -> dict[str, int | None]:
@@ -21,7 +27,6 @@ class Tiling:
             "CHUNK": self.chunk,
             "COLUMNS": self.columns,
             "PIECES": self.pieces,
-            "MODE": self.mode,
             "num_warps": self.warps,
             "num_stages": self.stages,
             "maxnreg": self.registers,
@@ -32,25 +37,29 @@ def padded(channels: int) -> int:
     return max(16, int(triton.next_power_of_2(channels)))
 
 
-PIECES = {torch.bfloat16: 1, torch.float16: 2, torch.float32: 3}
-
-
-def _choose(q: torch.Tensor, v: torch.Tensor, columns: int, modes: tuple[int, int]) -> Tiling:
-    pieces = PIECES[q.dtype]
-    wide = max(q.shape[3], v.shape[3]) > 64
-    if pieces == 1:
-        return Tiling(64, columns, 8 if columns > 64 else 4, 2 if wide else 3, 1, modes[0])
-    return Tiling(16 if wide else 64, columns, 8 if columns > 64 else 4, 1, pieces, modes[1])
-
-
 def forward(q: torch.Tensor, v: torch.Tensor) -> Tiling:
-    return _choose(q, v, min(64, padded(v.shape[3])), (1, 2))
+    tiling = _general(q, v, min(64, padded(v.shape[3])))
+    if tiling.stages == 3 and q.shape[0] * q.shape[1] > 2 * _device.multiprocessors(q.device):
+        # Three programs fit an SM instead of two, which is a sixth faster at 320 groups.
+        return replace(tiling, stages=2, registers=_THREE_PROGRAMS)
+    return tiling
 
 
 def backward_q(q: torch.Tensor, v: torch.Tensor) -> Tiling:
-    wide = max(q.shape[3], v.shape[3]) > 64
-    return _choose(q, v, padded(v.shape[3]), (33 if wide else 49, 0))
+    return _general(q, v, padded(v.shape[3]))
 
 
 def backward_kv(q: torch.Tensor, v: torch.Tensor) -> Tiling:
-    return _choose(q, v, min(64, padded(max(q.shape[3], v.shape[3]))), (4, 2))
+    return _general(q, v, min(64, padded(max(q.shape[3], v.shape[3]))))
+
+
+def _general(q: torch.Tensor, v: torch.Tensor, columns: int) -> Tiling:
+    pieces = PIECES[q.dtype]
+    wide = max(q.shape[3], v.shape[3]) > 64
+    warps = 8 if columns > 64 else 4
+    if pieces > 1:
+        # Pieces fill shared memory, and loading ahead would halve the programs on an SM.
+        return Tiling(16 if wide else 64, columns, warps, 1, pieces)
+    if _device.capability(q.device) != 90:
+        return Tiling(32 if wide else 64, columns, warps, 2, pieces)  # within 99 KiB
+    return Tiling(64, columns, warps, 2 if wide else 3, pieces)
