@@ -32,6 +32,14 @@ class Bench:
         found = (cell["params"].get(name) for cell in self.cells)
         return list({identity(value): value for value in found}.values())
 
+    def axes(self) -> list[list[str]]:
+        """The varying parameters, with those of one table axis together."""
+        grouped: dict[int | str, list[str]] = {}
+        for name in self.varying:
+            table = next((at for at, names in enumerate(self.tables) if name in names), name)
+            grouped.setdefault(table, []).append(name)
+        return list(grouped.values())
+
     def others(self, axis: str) -> list[str]:
         """The varying parameters, less `axis` and those that its tables set along with it."""
         mates = {name for names in self.tables if axis in names for name in names}

@@ -10,6 +10,11 @@ FORMATS = {
     "markdown": "markdown",
     "csv": "spreadsheet",
     "json": "document",
+    "html": "html",
+    "junit": "junit",
+    "gbench": "gbench",
+    "github-action": "github_action",
+    "bencher": "bencher",
 }
 """Each one's module, which has a `write(run, stream)` and is imported only when it is used."""
 

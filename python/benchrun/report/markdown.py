@@ -39,6 +39,7 @@ def _entry(entry: Entry) -> str:
 def _blocks(run: Run) -> Iterator[str]:
     yield f"# {markdown_text(overview.title(run))}"
     yield markdown_text(overview.tally(run))
+    yield "\n".join(f"- **warning:** {markdown_text(problem)}" for problem in run.problems)
     facts = overview.facts(run).items()
     yield "\n".join(f"- **{name}:** {markdown_text(text)}" for name, text in facts)
     tables = []

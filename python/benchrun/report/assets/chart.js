@@ -1,0 +1,105 @@
+// Draws what chart.py describes, with Chart.js.
+
+// Okabe and Ito's colours, which readers with colour blindness can tell apart. Shapes vary too.
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#8c8c8c"];
+const SHAPES = ["circle", "rect", "triangle", "rectRot"];
+const SHARED_LABELS = JSON.parse(document.getElementById("labels").textContent);
+
+function figure(value, unit) {
+  const short = (number) => String(Number(number.toPrecision(4)));
+  if (unit === "ratio") return `${short(value)}×`;
+  if (unit !== "seconds" || value === 0) return Number.isInteger(value) ? String(value) : short(value);
+  const units = [["s", 1], ["ms", 1e-3], ["µs", 1e-6]];
+  const [name, size] = units.find(([, least]) => value >= least * 0.99995) ?? ["ns", 1e-9];
+  return `${short(value / size)} ${name}`;
+}
+
+/** 1, 2 and 5 in each decade, or the decades alone where there are many. */
+function logTicks(min, max) {
+  const steps = max / min > 1e3 ? [1] : max / min > 8 ? [1, 2, 5] : [1, 1.5, 2, 3, 4, 5, 7];
+  const ticks = [];
+  for (let power = Math.floor(Math.log10(min)); power <= Math.log10(max); power++) {
+    ticks.push(...steps.map((step) => step * 10 ** power));
+  }
+  return ticks.filter((tick) => tick >= min && tick <= max);
+}
+
+function scale([title, unit, log], values, ticks) {
+  const made = {
+    type: log ? "logarithmic" : "linear",
+    title: { display: Boolean(title), text: title },
+    ticks: { callback: (value) => figure(value, unit), maxRotation: 0 },
+  };
+  const positive = values.filter((value) => value > 0);
+  if (log && positive.length) {
+    made.min = positive.reduce((a, b) => Math.min(a, b)) / 1.25;
+    made.max = positive.reduce((a, b) => Math.max(a, b)) * 1.25;
+    ticks ??= logTicks(made.min, made.max);
+  }
+  if (ticks) made.afterBuildTicks = (axis) => { axis.ticks = ticks.map((value) => ({ value })); };
+  return made;
+}
+
+function dataset(series, index, labels, dim) {
+  const guide = series.style === "guide";
+  const colour = guide ? dim : COLOURS[index % COLOURS.length];
+  const dense = series.y.length > 150;
+  return {
+    type: series.style === "bars" ? "bar" : "line",
+    label: series.label,
+    notes: series.notes,
+    data: labels ? series.y : series.y.map((y, at) => ({ x: series.x?.[at] ?? at + 1, y })),
+    showLine: series.style !== "points",
+    borderColor: colour,
+    backgroundColor: colour,
+    borderWidth: series.style === "bars" ? 0 : 1.5,
+    borderDash: guide ? [6, 4] : [],
+    pointStyle: guide ? "line" : SHAPES[index % SHAPES.length],
+    pointRadius: guide ? 0 : dense ? 1.5 : 3.5,
+    pointHitRadius: guide ? 0 : 5,
+    maxBarThickness: 48,
+  };
+}
+
+/** Fills `box`, which must be in the document. Returns the chart, for its `destroy`. */
+function drawChart(box, spec) {
+  const theme = getComputedStyle(document.documentElement);
+  const dim = theme.getPropertyValue("--dim");
+  Chart.defaults.color = dim;
+  Chart.defaults.borderColor = theme.getPropertyValue("--rule");
+  Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
+
+  const labels = spec.labels ?? SHARED_LABELS[spec.shared];
+  const x = labels
+    ? { type: "category", offset: true, title: { display: true, text: spec.x[0] }, ticks: { maxTicksLimit: 24 } }
+    : scale(spec.x, spec.series.flatMap((series) => series.x ?? []), spec.ticks);
+  const y = scale(spec.y, spec.series.flatMap((series) => series.y));
+  y.beginAtZero = Boolean(spec.fromZero) && !spec.y[2];
+  const callbacks = {
+    title: ([item]) => (labels ? item.label : `${spec.x[0]}: ${figure(item.parsed.x, spec.x[1])}`),
+    label: (item) => `${item.dataset.label}: ${figure(item.parsed.y, spec.y[1])}`,
+    afterLabel: (item) => item.dataset.notes?.[item.dataIndex] ?? "",
+  };
+  const canvas = element("canvas", { role: "img", ariaLabel: spec.title });
+  box.replaceChildren(canvas);
+  return new Chart(canvas, {
+    data: { labels, datasets: spec.series.map((series, index) => dataset(series, index, labels, dim)) },
+    options: {
+      animation: false,
+      maintainAspectRatio: false,
+      interaction: { mode: "nearest", intersect: true },
+      scales: { x, y },
+      plugins: {
+        title: { display: Boolean(spec.title), text: spec.title, color: theme.getPropertyValue("--ink") },
+        legend: { position: "bottom", labels: { usePointStyle: true, boxHeight: 7 } },
+        tooltip: { callbacks },
+      },
+    },
+  });
+}
+
+function chartWidget(host, spec) {
+  const box = element("div", { className: "chart" });
+  host.append(box);
+  whenNear(box, () => drawChart(box, spec));
+}

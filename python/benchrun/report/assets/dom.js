@@ -1,0 +1,16 @@
+/** Makes an element. A child that is a string becomes text, and is never parsed as markup. */
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Calls `action` once, when `target` first comes near the window. */
+function whenNear(target, action) {
+  const observer = new IntersectionObserver((entries) => {
+    if (!entries.some((entry) => entry.isIntersecting)) return;
+    observer.disconnect();
+    action();
+  }, { rootMargin: "600px" });
+  observer.observe(target);
+}
