@@ -2,9 +2,19 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import Self, final
+from typing import Self, TypeAlias, final
 
-__all__ = ["VERSION", "Journal", "Sweep", "summarize"]
+__all__ = [
+    "VERSION",
+    "Journal",
+    "Sweep",
+    "changes",
+    "confirm",
+    "is_suspect",
+    "steps",
+    "summarize",
+    "unpaired_speedup",
+]
 
 VERSION: str
 
@@ -32,3 +42,34 @@ class Sweep:
 
 def summarize(samples_s: Sequence[float]) -> tuple[float, list[float] | None, float]:
     """The median, its 95% interval, and the p90."""
+
+def unpaired_speedup(
+    baseline_s: Sequence[float], samples_s: Sequence[float]
+) -> tuple[float, list[float] | None]:
+    """The ratio of the medians, and its 95% interval."""
+
+_Repeats: TypeAlias = Sequence[Sequence[float]]
+# The new time over the old, its 95% interval, and "slower", "faster", "unsure" or "same".
+_Change: TypeAlias = tuple[float, list[float] | None, str]
+
+def changes(
+    cells: Sequence[tuple[int, _Repeats, _Repeats]], threshold: float
+) -> tuple[list[_Change], float | None, float]:
+    """Takes each cell's family and its old and new samples. A threshold is a fraction.
+
+    Also returns the median cell's ratio, and the noise between the runs that was allowed for.
+    """
+
+def is_suspect(ratio: float, interval: Sequence[float] | None, threshold: float) -> bool:
+    """Whether what one pair of processes showed calls for fresh pairs."""
+
+def confirm(ratios: Sequence[float], suspects: int, threshold: float) -> _Change | None:
+    """From the ratio in each fresh pair of one of `suspects` cells. None asks for another pair."""
+
+def steps(
+    series: Sequence[tuple[Sequence[float], float]], threshold: float
+) -> list[list[tuple[int, int, float, float]]]:
+    """Takes each cell's medians and their typical relative error.
+
+    A step is the index where it starts, how many values it lasts, and the times before and after.
+    """

@@ -1,6 +1,8 @@
 """Writes the plan that the core runs. rust/core/src/plan.rs is its reader."""
 
+import copy
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -34,6 +36,13 @@ class Planner:
         self._winners = read_winners(options.tuned) if options.tuned else {}
         self._tables: dict[str, dict[str, int]] = {"jobs": {}, "servers": {}}
         self._shared: dict[tuple[Bench, str], tuple[int, int, dict[str, str]]] = {}
+        self._interpreter = sys.executable
+
+    def beside(self, interpreter: str) -> "Planner":
+        """A planner for another interpreter, whose cells may stand in this one's plan."""
+        other = copy.copy(self)
+        other._interpreter, other._shared = interpreter, {}
+        return other
 
     def row(self, placed: Placed) -> PlannedRow:
         """The baseline goes first."""
@@ -43,10 +52,12 @@ class Planner:
         cells = [self._cell(row, impl, head, placed.position + i) for i, impl in enumerate(impls)]
         return {**head, "has_baseline": impls[0] == row.bench.baseline, "cells": cells}
 
-    def to_json(self, rows: Sequence[PlannedRow]) -> str:
+    def to_json(self, rows: Sequence[PlannedRow], *, tune: bool = True) -> str:
+        """Without `tune`, cells keep their `config` even under `--tune`."""
         slots = [self._slot(device) for device in self._devices]
         tables = {name: list(map(json.loads, table)) for name, table in self._tables.items()}
-        return json.dumps({"slots": slots, **tables, "rows": rows, "tune": self._options.tune})
+        tune = tune and self._options.tune
+        return json.dumps({"slots": slots, **tables, "rows": rows, "tune": tune})
 
     def _cell(self, row: Row, impl: str, head: dict[str, Any], position: int) -> PlannedCell:
         if (row.bench, impl) not in self._shared:
@@ -85,7 +96,7 @@ class Planner:
         return self._number("jobs", job)
 
     def _server(self, workload: Workload, env: dict[str, str]) -> int:
-        command = jobs.server_command(workload, self._kind)
+        command = jobs.server_command(workload, self._kind, self._interpreter)
         return self._number("servers", {"command": command, "env": env})
 
     def _number(self, table: str, entry: object) -> int:

@@ -80,4 +80,73 @@ mod _core {
         let time = stats::time(&[&samples_s]);
         Ok((time.value, time.interval(), stats::p90(&samples_s)))
     }
+
+    type Repeats = Vec<Vec<f64>>;
+    type Change = (f64, Option<[f64; 2]>, &'static str);
+    type Step = (usize, usize, f64, f64);
+
+    fn change(change: stats::Change) -> Change {
+        (change.ratio, change.interval, change.verdict.name())
+    }
+
+    fn demand_finite(values: &[f64]) -> PyResult<()> {
+        if values.is_empty() || values.iter().any(|value| !value.is_finite()) {
+            return Err(PyValueError::new_err("give one finite number or more"));
+        }
+        Ok(())
+    }
+
+    #[pyfunction]
+    fn unpaired_speedup(
+        baseline_s: Vec<f64>,
+        samples_s: Vec<f64>,
+    ) -> PyResult<(f64, Option<[f64; 2]>)> {
+        demand_finite(&baseline_s).and(demand_finite(&samples_s))?;
+        let speedup =
+            stats::unpaired_speedup(stats::time(&[baseline_s]), stats::time(&[samples_s]));
+        Ok((speedup.value, speedup.interval()))
+    }
+
+    #[pyfunction]
+    fn changes(
+        cells: Vec<(usize, Repeats, Repeats)>,
+        threshold: f64,
+    ) -> PyResult<(Vec<Change>, Option<f64>, f64)> {
+        let mut matched = Vec::new();
+        for (family, old, new) in cells {
+            for side in [&old, &new] {
+                demand_finite(side.first().map_or(&[], Vec::as_slice))?;
+                side.iter().try_for_each(|samples| demand_finite(samples))?;
+            }
+            matched.push(stats::Matched { family, old, new });
+        }
+        let found = stats::changes(&matched, threshold);
+        let cells = found.cells.into_iter().map(change).collect();
+        Ok((cells, found.overall, found.spread))
+    }
+
+    #[pyfunction]
+    fn is_suspect(ratio: f64, interval: Option<[f64; 2]>, threshold: f64) -> bool {
+        stats::is_suspect(ratio, interval, threshold)
+    }
+
+    #[pyfunction]
+    fn confirm(ratios: Vec<f64>, suspects: usize, threshold: f64) -> PyResult<Option<Change>> {
+        if ratios.iter().any(|ratio| !ratio.ln().is_finite()) {
+            return Err(PyValueError::new_err("a ratio must be positive"));
+        }
+        Ok(stats::confirm(&ratios, suspects, threshold).map(change))
+    }
+
+    #[pyfunction]
+    fn steps(series: Vec<(Vec<f64>, f64)>, threshold: f64) -> Vec<Vec<Step>> {
+        let read = |(times_s, own_error)| stats::Series { times_s, own_error };
+        let all: Vec<_> = series.into_iter().map(read).collect();
+        let write = |step: &stats::Step| (step.start, step.length, step.before_s, step.after_s);
+        let found = stats::steps(&all, threshold);
+        found
+            .iter()
+            .map(|s| s.iter().map(write).collect())
+            .collect()
+    }
 }
