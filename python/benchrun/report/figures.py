@@ -28,6 +28,8 @@ def size(count: float) -> str:
 
 
 def percent(fraction: float) -> str:
+    if 0 < fraction < 0.0005:
+        return "<0.1%"
     return f"{fraction:.1%}" if abs(fraction) < 0.0995 else f"{fraction:.0%}"
 
 

@@ -1,10 +1,12 @@
-"""Lays a table out in a fixed number of columns, without cutting or wrapping any entry.
+"""Lays a table out in a fixed width, without cutting or wrapping any entry.
 
-Where it is too wide, the first of these that suffices is done: each row's parameters move to a
-line above its impls; optional columns are left out; the table is split into parts.
+Where it is too wide, these are done in turn until it fits: each row's parameters move to a line
+above its impls; optional columns are left out; titles and gaps are squeezed. If it still does not
+fit it is split into parts, and only the steps that save a part are taken.
 """
 
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -14,7 +16,7 @@ from rich.cells import cell_len
 from benchrun.report.table import Table
 
 Line: TypeAlias = list[tuple[str, str]]
-"""Pieces of text, each with a tone or "strong"."""
+"""Pieces of text, each with a tone, "strong" or "verbatim"."""
 
 _GAP = 2
 _INDENT = "  "
@@ -28,39 +30,50 @@ class Fitted:
 
 
 def fit(table: Table, width: int) -> Fitted:
-    grid = _Grid(table)
-    keys, rest = list(range(table.keys)), list(range(table.keys, len(table.columns)))
-    if grid.span(keys + rest) <= width:
-        return Fitted(list(grid.draw(keys + rest, [])), [])
+    keys = list(range(table.keys))
     above, beside = keys[:-1], keys[-1:]
     room = width - len(_INDENT) * bool(above)
-    left_out = []
-    for measure in reversed(dict.fromkeys(c.measure for c in table.columns if c.optional)):
-        if grid.span(beside + rest) > room:
-            left_out += [
-                table.columns[i].title for i in rest if table.columns[i].measure == measure
-            ]
-            rest = [i for i in rest if table.columns[i].measure != measure]
+    plans = [(grid, grid.parts(beside, kept, room)) for grid, kept in _concessions(table)]
+    grid, parts = min(plans, key=lambda plan: len(plan[1]))
+    flat = all(grid.span(keys + part) <= width for part in parts)
     lines: list[Line] = []
-    for part in grid.parts(beside, rest, room):
+    for part in parts:
         lines += [[]] * bool(lines)
-        flat = grid.span(keys + part) <= width
         lines += grid.draw(keys + part, []) if flat else grid.draw(beside + part, above)
+    shown = set(keys).union(*parts)
+    left_out = (column.title for at, column in enumerate(table.columns) if at not in shown)
     return Fitted(lines, list(dict.fromkeys(left_out)))
 
 
+def _concessions(table: Table) -> Iterator[tuple["_Grid", list[int]]]:
+    """Ways to draw the table, each with the columns that it keeps, the best first."""
+    columns = table.columns
+    least = [
+        max((cell_len(r[at].text) for r in table.rows), default=0) for at in range(len(columns))
+    ]
+    grid, kept = _Grid(table, least, squeezed=False), list(range(table.keys, len(columns)))
+    yield grid, kept
+    for measure in reversed(dict.fromkeys(c.measure for c in columns if c.optional)):
+        kept = [at for at in kept if columns[at].measure != measure]
+        yield grid, kept
+    yield _Grid(table, least, squeezed=True), kept
+
+
 class _Grid:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, least: list[int], *, squeezed: bool) -> None:
+        """`least` has the width of each column's widest entry."""
         self.table = table
         self.titles: list[list[str]] = []
         self.widths: list[int] = []
-        for index, column in enumerate(table.columns):
-            least = max((cell_len(row[index].text) for row in table.rows), default=0)
-            # A name that the user chose stays whole, so that it can be searched for.
-            words = column.title.split(" ") if cell_len(column.title) > least else []
-            title = words if len(words) == 2 else [column.title]
-            self.titles.append(title)
-            self.widths.append(max(least, *map(cell_len, title)))
+        self.gaps: list[int] = []
+        for column, entry_width in zip(table.columns, least, strict=True):
+            words = re.split("[ _]" if squeezed else " ", column.title)
+            stacked = cell_len(column.title) > entry_width and len(words) <= 3
+            self.titles.append(words if stacked else [column.title])
+            self.widths.append(max(entry_width, *map(cell_len, self.titles[-1])))
+            # An untitled column qualifies the one before it. A wide title leaves room below itself.
+            roomy = squeezed and column.numeric and self.widths[-1] > entry_width
+            self.gaps.append(1 if roomy or not column.title else _GAP)
 
     def parts(self, keys: list[int], rest: list[int], room: int) -> list[list[int]]:
         by_measure: dict[str, list[int]] = {}
@@ -83,8 +96,7 @@ class _Grid:
         return [list(indices) for _, indices in runs]
 
     def _gap(self, index: int, chosen: Sequence[int]) -> int:
-        """An untitled column qualifies the one before it, and stands close."""
-        return 0 if index == chosen[0] else _GAP if self.table.columns[index].title else 1
+        return 0 if index == chosen[0] else self.gaps[index]
 
     def _slots(self, chosen: Sequence[int]) -> dict[int, int]:
         """Each column's width with the gap before it. A long heading widens its group."""
@@ -115,7 +127,7 @@ class _Grid:
                 line += [(" " * gap + heading, "strong"), (rule, "dim")]
             yield line
         for level in range(-max(len(self.titles[index]) for index in chosen), 0):
-            titles = (["", *self.titles[index]][level] for index in chosen)
+            titles = (["", "", *self.titles[index]][level] for index in chosen)
             yield [*margin, ("".join(map(placed, chosen, titles)), "strong")]
         yield [("─" * (len(_INDENT) * bool(above) + sum(slots.values())), "dim")]
         heading = None

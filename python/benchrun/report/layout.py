@@ -1,6 +1,6 @@
 """A bench as tables: its cells, with any axis spread across columns, and its summary."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -85,7 +85,7 @@ def _over_first(each: Record | None) -> Entry:
     return Entry() if each["status"] == "ok" else status(each)
 
 
-def legend(tables: Iterable[Table], cells: Sequence[Record]) -> str:
+def legend(tables: Sequence[Table], cells: Sequence[Record]) -> str:
     """What the columns of these tables mean."""
     shown = {column.title for table in tables for column in table.columns if column.measure}
     meanings = {title: meaning for title, meaning in LEGEND.items() if title in shown}
@@ -93,6 +93,14 @@ def legend(tables: Iterable[Table], cells: Sequence[Record]) -> str:
     if "error" in meanings and "baseline" in against:
         unless = " where a case has no reference" if "reference" in against else ""
         meanings["error"] += f", against the baseline's output{unless}"
+    own = dict.fromkeys(
+        column.title
+        for table in tables
+        for column in table.columns
+        if column.measure == f"metrics.{column.title}"
+    )
+    if own:
+        meanings[", ".join(own)] = "from the workload"
     return " ".join(f"{title}: {meaning}." for title, meaning in meanings.items())
 
 

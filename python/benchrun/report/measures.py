@@ -17,10 +17,12 @@ _RATES = {
     "tflop_per_s": ("TFLOP/s", "compute_ceiling_share"),
 }
 
+_LOPSIDED = 0.25  # an interval that reaches further is given by its ends
+
 LEGEND = {
     "time": "the median, per call or per unit of work",
     "spread": "how far the p90 lies above the median",
-    "speedup": "over the baseline, ± the far end of its 95% interval",
+    "speedup": "over the baseline, then its 95% interval (± is to the far end)",
     "GPU memory": "the allocator's peak in one call",
     "call memory": "how much one call grows the process",
     "peak RSS": "of the process tree",
@@ -107,7 +109,9 @@ def _interval(cell: Record) -> Entry:
     if cell["impl"] == cell.get("baseline"):
         return Entry("base", 0, "dim")
     reach = max(abs(end / speedup - 1) for end in interval) if interval else None
-    text = "±?" if reach is None else f"±{figures.percent(reach)}"
+    text = "±?" if reach is None else f"±{figures.percent(max(reach, 0.001))}"
+    if interval and reach and reach >= _LOPSIDED:
+        text = "–".join(f"{end:.2g}" if end < 99 else f"{end:.0f}" for end in interval)
     if cell.get("paired") is False:
         return Entry(f"{text} unpaired", reach, "warn")
     return Entry(text, reach, "dim")

@@ -32,9 +32,9 @@ class Failure:
 
     @property
     def names(self) -> list[str]:
-        names = list(map(cell_name, self.cells[:_NAMED]))
-        rest = self.cells[_NAMED:]
-        return [*names, f"and {describe(rest)}"] if rest else names
+        if len(self.cells) <= _NAMED:
+            return list(map(cell_name, self.cells))
+        return [f"{describe(self.cells)}, the first being", cell_name(self.cells[0])]
 
 
 def describe(cells: Sequence[Record]) -> str:
