@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -93,7 +94,9 @@ def cards() -> list[Device]:
         survey = {"fault": f"no reply in {_PATIENCE_S} s"}
     except subprocess.CalledProcessError as error:
         last = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        survey = {"fault": last or f"asking it ended with status {error.returncode}"}
+        names = {-number: number.name for number in signal.Signals}
+        end = names.get(error.returncode, f"status {error.returncode}")
+        survey = {"fault": last or f"asking it ended with {end}"}
     if survey["fault"]:
         raise BenchrunError(
             f"the CUDA driver does not answer ({survey['fault']}); see what `nvidia-smi` says, or "

@@ -1,15 +1,21 @@
 //! The rows that no lane has finished.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::error::Result;
+use crate::record::Record;
 use crate::stop::{Stop, TICK};
 
+pub struct Ticket {
+    pub row: usize,
+    /// What came of it on a device that was then found dead.
+    pub lost: Option<Vec<Record>>,
+}
+
 struct State {
-    waiting: VecDeque<usize>,
+    waiting: VecDeque<Ticket>,
     unfinished: usize,
-    returned: HashSet<usize>,
 }
 
 pub struct Queue(Mutex<State>);
@@ -17,9 +23,8 @@ pub struct Queue(Mutex<State>);
 impl Queue {
     pub fn new(rows: usize) -> Self {
         Self(Mutex::new(State {
-            waiting: (0..rows).collect(),
+            waiting: (0..rows).map(|row| Ticket { row, lost: None }).collect(),
             unfinished: rows,
-            returned: HashSet::new(),
         }))
     }
 
@@ -28,27 +33,21 @@ impl Queue {
     }
 
     /// None once every row is finished. Until then, another lane may yet give one back.
-    pub fn take(&self, stop: &Stop) -> Result<Option<usize>> {
+    pub fn take(&self, stop: &Stop) -> Result<Option<Ticket>> {
         loop {
             stop.check()?;
             let mut state = self.state();
-            let row = state.waiting.pop_front();
-            if row.is_some() || state.unfinished == 0 {
-                return Ok(row);
+            let ticket = state.waiting.pop_front();
+            if ticket.is_some() || state.unfinished == 0 {
+                return Ok(ticket);
             }
             drop(state);
             std::thread::sleep(TICK);
         }
     }
 
-    /// False the second time: a row that has brought down two devices is the likely cause.
-    pub fn give_back(&self, row: usize) -> bool {
-        let mut state = self.state();
-        let is_first = state.returned.insert(row);
-        if is_first {
-            state.waiting.push_front(row);
-        }
-        is_first
+    pub fn give_back(&self, ticket: Ticket) {
+        self.state().waiting.push_front(ticket);
     }
 
     pub fn finish(&self) {

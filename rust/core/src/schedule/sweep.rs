@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::bout::Arena;
 use super::lane::Lane;
-use super::queue::Queue;
+use super::queue::{Queue, Ticket};
 use crate::card::Card;
 use crate::error::{Error, Result};
 use crate::journal::Journal;
@@ -166,17 +166,8 @@ impl Shared {
         };
         let mut lane = Lane::new(arena);
         let slot = &slot.label;
-        while let Some(row) = self.queue.take(&self.stop)? {
-            emit(&self.events, &Event::Started { slot, row });
-            let mut records = lane.run(&self.plan.rows[row])?;
-            let fault = lane.diagnose(&records)?;
-            if fault.is_none() || !self.queue.give_back(row) {
-                lock(&self.journal).append(&mut records)?;
-                self.queue.finish();
-                let records = &records;
-                emit(&self.events, &Event::Finished { slot, records });
-            }
-            if let Some(reason) = fault {
+        while let Some(ticket) = self.queue.take(&self.stop)? {
+            if let Some(reason) = self.serve(ticket, &mut lane, slot)? {
                 let event = Event::Retired {
                     slot,
                     reason: &reason,
@@ -186,5 +177,32 @@ impl Shared {
             }
         }
         Ok(())
+    }
+
+    /// Finishes the row or gives it back. Returns what is wrong with the device, if anything.
+    ///
+    /// A row's second device is tried before the row, since a failing driver takes all cards at
+    /// once. If that one is sound before and dead after, the row is the cause, and is recorded.
+    fn serve(&self, ticket: Ticket, lane: &mut Lane, slot: &str) -> Result<Option<String>> {
+        if let Some(lost) = &ticket.lost
+            && let Some(fault) = lane.diagnose(lost)?
+        {
+            self.queue.give_back(ticket);
+            return Ok(Some(fault));
+        }
+        let row = ticket.row;
+        emit(&self.events, &Event::Started { slot, row });
+        let mut records = lane.run(&self.plan.rows[row])?;
+        let fault = lane.diagnose(&records)?;
+        if fault.is_some() && ticket.lost.is_none() {
+            let lost = Some(records);
+            self.queue.give_back(Ticket { row, lost });
+        } else {
+            lock(&self.journal).append(&mut records)?;
+            self.queue.finish();
+            let records = &records;
+            emit(&self.events, &Event::Finished { slot, records });
+        }
+        Ok(fault)
     }
 }

@@ -1,0 +1,31 @@
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.fake_cuda import FakeCuda
+
+_SCRIPT = Path(__file__).parents[2] / "scripts" / "slurm-cluster"
+
+
+@pytest.fixture(scope="session")
+def fake_cuda(tmp_path_factory):
+    from benchrun.sweep.environment import torch_cuda_version
+
+    if not shutil.which("cc") or not torch_cuda_version():
+        pytest.skip("stand-in cards need cc, and a build of torch that has CUDA")
+    return FakeCuda(tmp_path_factory.mktemp("fake-cuda"))
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """Points Slurm's commands at the private cluster. No test ever reaches another."""
+    done = subprocess.run([_SCRIPT, "env"], capture_output=True, text=True)
+    if done.returncode:
+        give_up = pytest.fail if os.environ.get("BENCHRUN_REQUIRE_SLURM") else pytest.skip
+        give_up("no private Slurm cluster is up; run scripts/slurm-cluster start")
+    for name in [name for name in os.environ if name.startswith(("SLURM_", "SBATCH_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv(*shlex.split(done.stdout)[1].split("=", 1))
