@@ -1,0 +1,42 @@
+"""`benchrun merge DIR... --out DIR`."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchrun.cli import arguments
+from benchrun.cli.streams import say
+from benchrun.cluster.agreement import Leave, Shard, examine
+from benchrun.cluster.merge import merge
+from benchrun.report.formats import write
+from benchrun.store.run import has_failed
+from benchrun.text import counted
+
+EPILOG = "exit status: 0 if every cell is ok or skipped, 1 if one failed, 2 if nothing was merged"
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = arguments.new_parser(
+        "merge", "Joins the shards of a sweep into one ordinary run.", epilog=EPILOG
+    )
+    add = parser.add_argument
+    add("folders", metavar="DIR", nargs="+", type=Path, help="the --out of each shard")
+    add("--out", metavar="DIR", type=Path, required=True, help="where the run goes")
+    add("--format", choices=arguments.RUN_FORMATS, default="table", help="of the results")
+    add("--allow-missing", action="store_true", help="accept missing and unfinished shards")
+    add("--allow-mixed-devices", action="store_true", help="accept cards of different models")
+    add("--allow-mixed-commits", action="store_true", help="accept different versions of the code")
+    args = parser.parse_intermixed_args(argv)
+    leave = Leave(args.allow_missing, args.allow_mixed_devices, args.allow_mixed_commits)
+    return merge_and_show(args.folders, args.out, leave, args.format)
+
+
+def merge_and_show(folders: Sequence[Path], out: Path, leave: Leave, form: str) -> int:
+    """Returns the exit status."""
+    shards = sorted(map(Shard.read, folders), key=lambda shard: shard.index)
+    for warning in examine(shards, leave):
+        say(warning, label="warning")
+    run = merge(shards, out)
+    say(f"{counted(len(run.cells), 'cell')} of {counted(len(shards), 'shard')} merged into {out}")
+    write(run, form, sys.stdout)
+    return int(any(map(has_failed, run.cells)))

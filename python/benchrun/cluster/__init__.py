@@ -1,0 +1,1 @@
+"""A sweep in shards: running them under Slurm, and joining them into one run."""

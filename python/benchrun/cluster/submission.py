@@ -1,0 +1,98 @@
+"""A submitted sweep's folder, which every node can reach. The merged run goes at its top."""
+
+import contextlib
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from benchrun.cell.sources import digest as file_digest
+from benchrun.cluster.agreement import imported
+from benchrun.errors import BenchrunError
+from benchrun.store import folder as store
+from benchrun.store.run import has_failed, read_run
+from benchrun.suite.model import Suite
+from benchrun.sweep.environment import git_state
+from benchrun.sweep.fingerprint import digest
+
+_RECORD = "slurm/submission.json"
+
+
+def stamp(words: Sequence[str], suites: Sequence[Suite]) -> str:
+    """What a shard was asked to run. Its files and its commit may change while it is queued."""
+    commit = (git_state(suites[0].path.parent) or {}).get("commit")
+    return digest([words, [suite.text for suite in suites], commit])
+
+
+@dataclass(frozen=True)
+class Submission:
+    folder: Path
+    name: str
+    """Of all its jobs, and of no other."""
+    shards: int
+    grid: str
+    """A digest of the rows, on which each shard's share depends."""
+
+    @classmethod
+    def create(cls, folder: Path, title: str, shards: int, grid: str) -> Self:
+        name = f"benchrun-{store.slug(title)[:40]}-{uuid.uuid4().hex[:8]}"
+        (folder / _RECORD).parent.mkdir(exist_ok=True)
+        store.write_json(folder / _RECORD, {"name": name, "shards": shards, "grid": grid})
+        return cls(folder, name, shards, grid)
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        path = folder / _RECORD
+        try:
+            record = json.loads(path.read_bytes())
+            return cls(folder, str(record["name"]), int(record["shards"]), str(record["grid"]))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise BenchrunError(f"{path}: this cannot be read ({error})") from None
+
+    def forget(self) -> None:
+        (self.folder / _RECORD).unlink()
+
+    @property
+    def indices(self) -> range:
+        return range(1, self.shards + 1)
+
+    @property
+    def slurm_folder(self) -> Path:
+        return self.folder / "slurm"
+
+    def shard_folder(self, index: int) -> Path:
+        return self.folder / "shards" / str(index)
+
+    def log(self, index: int | str) -> Path:
+        return self.slurm_folder / f"{index}.log"
+
+    def mark(self, index: int, finished_as: str) -> None:
+        """With a stamp, or "" for a shard that has yet to finish.
+
+        The file is there from the start, since NFS remembers for a while that one was missing.
+        """
+        (self.slurm_folder / f"{index}.done").write_text(finished_as)
+
+    def finished_as(self, index: int) -> str:
+        with contextlib.suppress(OSError):
+            return (self.slurm_folder / f"{index}.done").read_text()
+        return ""
+
+    def is_settled(self, index: int, current_stamp: str, *, retry_failed: bool) -> bool:
+        """Whether another start would find nothing to do."""
+        if self.finished_as(index) != current_stamp:
+            return False
+        try:
+            run = read_run(self.shard_folder(index))
+        except BenchrunError:
+            return False
+        return (
+            len(run.cells) >= run.header["selection"]["cells"]
+            and not (retry_failed and any(map(has_failed, run.cells)))
+            # A file that is not here may be on the node's own disk.
+            and all(file_digest(path) in (then, None) for path, then in set(imported(run)))
+        )

@@ -1,0 +1,112 @@
+"""What a job does on its node: `prepare`, or one shard."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from benchrun.cli import arguments, run
+from benchrun.cli.streams import say
+from benchrun.cli.sweep import sweep
+from benchrun.cluster import slurm
+from benchrun.cluster.submission import Submission, stamp
+from benchrun.errors import BenchrunError
+from benchrun.store.run import JOURNAL
+from benchrun.suite.loader import load_suite
+from benchrun.sweep.prepare import prepare
+from benchrun.sweep.selection import Selection
+
+_LOOK_GAP_S = 0.2
+
+
+def main(argv: Sequence[str]) -> int:
+    """`launch` writes the arguments."""
+    role, folder, cwd, scratch, failed, *words = argv
+    submission = Submission.find(Path(folder))
+    if submission is None or not os.path.isdir(cwd):
+        raise BenchrunError(f"this node cannot see {folder} and {cwd}; submit from a shared disk")
+    os.chdir(cwd)
+    with _caches_on_node(scratch):
+        if role == "shard":
+            return _run_shard(submission, words, retry_failed=failed == "retry")
+        names = run.parser().parse_intermixed_args(words).suites
+        for suite in {suite.path: suite for suite in map(load_suite, names)}.values():
+            prepare(suite, submission.folder / "prepare.log")
+    return 0
+
+
+def _run_shard(submission: Submission, words: Sequence[str], *, retry_failed: bool) -> int:
+    index = int(os.environ["SLURM_ARRAY_TASK_ID"])
+    restarts = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
+    out, shard = submission.shard_folder(index), f"{index}/{submission.shards}"
+    _requeue_when_warned(out / JOURNAL)
+    say(f"start {restarts + 1} of shard {shard}, on {os.uname().nodename}")
+    sys.argv[1:] = [f"--shard={shard}", f"--out={out}", "--resume", *words]  # as run.json shows it
+    args = run.parser().parse_intermixed_args(sys.argv[1:])
+    selection = Selection(args.suites, arguments.to_options(args))
+    for note in selection.notes:
+        say(note)
+    finished_as = stamp(words, selection.suites)
+    selection.suites = [replace(suite, prepare=None) for suite in selection.suites]
+    # Were failures tried at every restart, slow ones could fill one allocation after another.
+    retry = retry_failed and not restarts
+    # The log is to end with the reason why the job did, and not with a table.
+    with open(os.devnull, "w") as nowhere, contextlib.redirect_stdout(nowhere):
+        status = sweep(selection, out, "json", resume=True, retry=retry)
+    if status in (0, 1):
+        submission.mark(index, finished_as)
+    return status
+
+
+@contextlib.contextmanager
+def _caches_on_node(scratch: str) -> Iterator[None]:
+    """Many nodes compiling into one network folder are slow, and can meet stale handles."""
+    parent = scratch or os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir()
+    try:
+        cache = tempfile.TemporaryDirectory(
+            prefix="benchrun-cache-", dir=parent, ignore_cleanup_errors=True
+        )
+    except OSError as error:
+        raise BenchrunError(
+            f"cannot keep Triton's cache in {parent}: {error.strerror}; choose another --scratch"
+        ) from None
+    with cache as folder:
+        # What a cell loads from under Inductor's folder does not count among its sources.
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.abspath(folder)
+        os.environ["TRITON_CACHE_DIR"] = os.path.abspath(os.path.join(folder, "triton"))
+        yield
+
+
+def _requeue_when_warned(journal: Path) -> None:
+    """Slurm requeues a preempted job by itself, but not one that meets its time limit.
+
+    A start that has finished no row is left to time out, or it would come back for ever.
+    """
+    warned = threading.Event()
+    before = _lines(journal)
+
+    def watch() -> None:
+        warned.wait()
+        while _lines(journal) <= before:
+            time.sleep(_LOOK_GAP_S)
+        say("the time limit is near, so this shard goes back in the queue")
+        try:
+            # Not SLURM_JOB_ID: one task's is the whole array's, too.
+            slurm.requeue("{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ))
+        except BenchrunError as error:
+            say(f"{error}\nit runs on to the limit; submit again with --resume", label="warning")
+
+    signal.signal(signal.SIGUSR1, lambda *_: warned.set())
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _lines(path: Path) -> int:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return sum(line.endswith(b"\n") for line in file)
+    return 0
