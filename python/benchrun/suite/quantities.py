@@ -7,9 +7,10 @@ from benchrun.suite.spelling import quoted
 
 __all__ = ["parse_duration", "parse_size"]
 
-_NUMBER = r"(?:\d{1,30}(?:_\d{1,30}){0,9}(?:\.\d{0,30})?|\.\d{1,30})(?:e[+-]?\d{1,2})?"
+# schema.json holds the same grammar, and a test keeps the two alike.
+_NUMBER = r"(?a:\d{1,30}(?:_\d{1,30}){0,9}(?:\.\d{0,30})?|\.\d{1,30})(?:e[+-]?[0-9]{1,2})?"
 _TERM = re.compile(rf"({_NUMBER})\s*([a-z]*)\s*")
-_CLOCK = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d)")
+_CLOCK = re.compile(r"(\d{1,9}):([0-5]\d):([0-5]\d)", re.ASCII)
 
 _SECONDS = {
     spelling: Fraction(seconds)

@@ -73,22 +73,22 @@ def to_word(value: Any) -> str:
     """`value` as it is written after `NAME=`: TOML, with no quotes on text that needs none."""
     if isinstance(value, str) and _BARE_TEXT.fullmatch(value) and from_toml(value) is None:
         return value
-    return _to_toml(value)
+    return to_toml(value)
 
 
 def to_inline_table(point: Params) -> str:
     pairs = (
-        f"{key if _BARE_KEY.fullmatch(key) else _to_toml(key)}={_to_toml(value)}"
+        f"{key if _BARE_KEY.fullmatch(key) else to_toml(key)}={to_toml(value)}"
         for key, value in point.items()
     )
     return "{" + ",".join(pairs) + "}"
 
 
-def _to_toml(value: Any) -> str:
+def to_toml(value: Any) -> str:
     if isinstance(value, str):
         return '"' + "".join(map(_escape, value)) + '"'
     if isinstance(value, list):
-        return "[" + ",".join(map(_to_toml, value)) + "]"
+        return "[" + ",".join(map(to_toml, value)) + "]"
     return repr(value).lower()
 
 
