@@ -6,7 +6,7 @@
 BIN := .venv/bin
 RUST := Cargo.toml Cargo.lock $(wildcard rust/*/Cargo.toml) $(shell find rust/*/src -name '*.rs')
 # One thread each, since the tests already fill the cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -rfEs -n auto --maxprocesses 8 --dist loadfile $(ARGS)
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
