@@ -28,7 +28,7 @@ _FLAGS = [
 
 
 class Browser:
-    """`errors` has the page's exceptions and logged errors, and `requests` each URL it asked for."""
+    """`errors` has the page's exceptions and logged errors; `requests`, each URL it asked for."""
 
     def __enter__(self):
         self.errors, self.requests = [], []

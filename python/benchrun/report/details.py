@@ -7,7 +7,7 @@ from benchrun.report import figures, notes
 from benchrun.report.chart import Axis, Chart, Series
 from benchrun.report.page import Detail
 from benchrun.store.run import Record
-from benchrun.text import cell_name, duration
+from benchrun.text import cell_name, counted, duration
 
 _SAMPLE, _SECONDS = Axis("sample"), Axis(unit="seconds")
 
@@ -37,10 +37,8 @@ def _facts(cell: Record) -> Iterator[tuple[str, str]]:
             parts.append("argmax equal" if check["argmax_equal"] else "argmax differs")
         yield f"against {check.get('against') or 'reference'}", ", ".join(parts)
     if cell.get("inner"):
-        yield (
-            "method",
-            f"{cell.get('timer')} timer, {cell.get('cache')} cache, {cell['inner']} to a sample",
-        )
+        calls = counted(cell["inner"], "call")
+        yield "method", f"{cell.get('timer')} timer, {cell.get('cache')} cache, {calls} a sample"
     yield "build", _estimate(cell.get("build_s"), None, duration)
     yield "first call", _estimate(cell.get("first_call_s"), None, duration)
     yield "clocks", figures.assignments(cell.get("clocks") or {})

@@ -67,9 +67,10 @@ def _tiles(run: Run) -> list[tuple[str, str, Tone]]:
 def _bench(page: Page, bench: Bench, run: Run) -> None:
     page.heading(bench.title)
     page.text(overview.subtitle(bench, run))
-    table = layout.cell_table(bench)
+    table = layout.cell_table(bench, by_measure=True)
     page.table(table, [list(map(detail, cells)) for cells in layout.cell_groups(bench)])
-    page.text(layout.legend([table], bench.cells), "dim")
+    legend = layout.legend([table], bench.cells)
+    page.text(f"Click a row for its samples and details, or a title to sort. {legend}", "dim")
     if summary := layout.summary_table(bench):
         page.heading(f"Best and worst {bench.summarize}", minor=True)
         page.table(summary)

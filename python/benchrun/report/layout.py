@@ -1,12 +1,13 @@
 """A bench as tables: its cells, with any axis spread across columns, and its summary."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from benchrun.report import figures
 from benchrun.report.benches import Bench
-from benchrun.report.measures import LEGEND, Measure, measures, status
+from benchrun.report.measures import LEGEND, RATES, Measure, measures, status
 from benchrun.report.summary import summarize
 from benchrun.report.table import Column, Entry, Table
 from benchrun.store.run import Record
@@ -21,7 +22,11 @@ def cell_groups(bench: Bench) -> list[list[Record]]:
     return bench.split(bench.others(bench.spread))
 
 
-def cell_table(bench: Bench) -> Table:
+def cell_table(bench: Bench, *, by_measure: bool = False) -> Table:
+    """With `by_measure`, a spread axis's values stand together under each measure.
+
+    That suits a table which scrolls: what is compared stays in view however wide the rest is.
+    """
     shown, axis = measures(bench.cells), bench.spread
     if axis is None:
         rows = [
@@ -31,15 +36,24 @@ def cell_table(bench: Bench) -> Table:
         columns = _key_columns(bench, bench.varying) + [each.column for each in shown]
         return Table(columns, rows, len(bench.varying) + 1)
     names, values = bench.others(axis), bench.values(axis)
-    columns = _key_columns(bench, names) + [
-        replace(each.column, group=figures.assignments({axis: value}))
-        for value in values
-        for each in shown
-    ]
+    runs = [list(run) for _, run in itertools.groupby(shown, lambda each: each.column.measure)]
+    if by_measure:
+        pairs = [(value, each) for run in runs for value in values for each in run]
+    else:
+        pairs = [(value, each) for value in values for each in shown]
+    columns = _key_columns(bench, names)
+    for value, each in pairs:
+        column, setting = each.column, figures.assignments({axis: value})
+        if by_measure:
+            group = next(m.column.title for m in shown if m.column.measure == column.measure)
+            title = figures.word(value) if isinstance(value, str) else setting
+            columns.append(replace(column, title=column.title and title, group=group))
+        else:
+            columns.append(replace(column, group=setting))
     rows = []
     for cells in cell_groups(bench):
         at = {identity(cell["params"].get(axis)): cell for cell in cells}
-        sides = (_side(each, at.get(identity(value))) for value in values for each in shown)
+        sides = (_side(each, at.get(identity(value))) for value, each in pairs)
         rows.append([*_keys(cells[0], names), *sides])
     return Table(columns, rows, len(names) + 1)
 
@@ -87,21 +101,17 @@ def _over_first(each: Record | None) -> Entry:
 
 def legend(tables: Sequence[Table], cells: Sequence[Record]) -> str:
     """What the columns of these tables mean."""
-    shown = {column.title for table in tables for column in table.columns if column.measure}
-    meanings = {title: meaning for title, meaning in LEGEND.items() if title in shown}
+    shown = dict.fromkeys(column.measure for table in tables for column in table.columns)
+    meanings = {title: meaning for measure, (title, meaning) in LEGEND.items() if measure in shown}
     against = {cell["check"].get("against") for cell in cells if cell.get("check")}
     if "error" in meanings and "baseline" in against:
         unless = " where a case has no reference" if "reference" in against else ""
         meanings["error"] += f", against the baseline's output{unless}"
-    own = dict.fromkeys(
-        column.title
-        for table in tables
-        for column in table.columns
-        if column.measure == f"metrics.{column.title}"
-    )
-    if own:
-        meanings[", ".join(own)] = "from the workload"
-    return " ".join(f"{title}: {meaning}." for title, meaning in meanings.items())
+    sentences = [f"{title}: {meaning}." for title, meaning in meanings.items()]
+    metrics = (name.removeprefix("metrics.") for name in shown if name.startswith("metrics."))
+    if own := [name for name in metrics if name not in RATES]:
+        sentences.append(f"{', '.join(own)}: from the workload.")
+    return " ".join(sentences)
 
 
 def _key_columns(bench: Bench, names: Sequence[str]) -> list[Column]:

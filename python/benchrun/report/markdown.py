@@ -46,7 +46,9 @@ def _blocks(run: Run) -> Iterator[str]:
     for bench in benches(run):
         yield f"## {markdown_text(bench.title)}"
         yield markdown_text(overview.subtitle(bench, run))
-        for table in filter(None, (layout.cell_table(bench), layout.summary_table(bench))):
+        for table in filter(
+            None, (layout.cell_table(bench, by_measure=True), layout.summary_table(bench))
+        ):
             tables.append(table)
             yield markdown_table(table)
     yield markdown_text(layout.legend(tables, run.cells))

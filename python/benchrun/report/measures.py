@@ -10,7 +10,7 @@ from benchrun.store.run import Record, has_failed
 from benchrun.text import duration
 
 # The runner's own metrics: a title, and the share that makes a rate dispensable.
-_RATES = {
+RATES = {
     "memory_ceiling_share": ("memory ceiling", None),
     "compute_ceiling_share": ("compute ceiling", None),
     "gb_per_s": ("GB/s", "memory_ceiling_share"),
@@ -19,7 +19,7 @@ _RATES = {
 
 _LOPSIDED = 0.25  # an interval that reaches further is given by its ends
 
-LEGEND = {
+_MEANINGS = {
     "time": "the median, per call or per unit of work",
     "spread": "how far the p90 lies above the median",
     "speedup": "over the baseline, then its 95% interval (± is to the far end)",
@@ -27,10 +27,13 @@ LEGEND = {
     "call memory": "how much one call grows the process",
     "peak RSS": "of the process tree",
     "error": "relative L2",
-    "memory ceiling": "share of the measured bandwidth",
-    "compute ceiling": "share of the measured FLOP/s",
     "tuned": "the candidates that worked, of those tried",
 }
+LEGEND = {title: (title, meaning) for title, meaning in _MEANINGS.items()} | {
+    "metrics.memory_ceiling_share": ("memory ceiling", "share of the measured bandwidth"),
+    "metrics.compute_ceiling_share": ("compute ceiling", "share of the measured FLOP/s"),
+}
+"""Each measure's title and meaning."""
 
 
 @dataclass(frozen=True)
@@ -143,8 +146,8 @@ def _tuned(cell: Record) -> Entry:
 def _metrics(cells: Sequence[Record]) -> list[Measure]:
     names = dict.fromkeys(name for cell in cells for name in cell.get("metrics") or {})
     found = []
-    for name in [*(n for n in names if n not in _RATES), *(n for n in _RATES if n in names)]:
-        title, share = _RATES.get(name, (name, None))
+    for name in [*(n for n in names if n not in RATES), *(n for n in RATES if n in names)]:
+        title, share = RATES.get(name, (name, None))
         values = ((cell.get("metrics") or {}).get(name) for cell in cells)
         numeric = any(map(figures.is_number, values))
         column = Column(title, numeric, measure=f"metrics.{name}", optional=share in names)

@@ -1,25 +1,29 @@
 """The types that reports rely on in a run's files. Any field may be null, and others may exist."""
 
-import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 Shape: TypeAlias = "type | Callable[[Any], bool] | list[Shape] | dict[str, Shape]"
 
 
-def _amounts(values: Any) -> bool:
+def _samples(values: Any) -> bool:
     """Samples are most of a run, so this stays out of Python's loop."""
     if not isinstance(values, list) or not set(map(type, values)) <= {int, float}:
         return False
-    return math.isfinite(sum(values)) and min(values, default=0) >= 0
+    return sum(map(abs, values)) < 1e90  # false for NaN
 
 
 def _amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e100
+    """Within these bounds, no ratio of three amounts overflows."""
+    return type(value) in (int, float) and (value == 0 or 1e-90 < value < 1e90)
+
+
+def _number(value: Any) -> bool:
+    return type(value) in (int, float)
 
 
 def _interval(value: Any) -> bool:
-    return _amounts(value) and len(value) == 2
+    return isinstance(value, list) and len(value) == 2 and all(map(_amount, value))
 
 
 def _all(shape: Shape, names: str) -> dict[str, Shape]:
@@ -34,10 +38,10 @@ RECORD: dict[str, Shape] = {
     **_all(_interval, "median_ci speedup_ci"),
     **_all(dict, "params metrics config clocks"),
     "paired": bool,
-    "samples_s": _amounts,
+    "samples_s": _samples,
     "samples_per_repeat": [int],
     "warnings": [str],
-    "check": {**_all(_amount, "max_abs relative_l2"), "argmax_equal": bool, "against": str},
+    "check": {**_all(_number, "max_abs relative_l2"), "argmax_equal": bool, "against": str},
     "failure": {**_all(str, "phase message signal stack rerun"), "exit_code": int},
     "candidates": [{"config": dict, "status": str, "median_s": _amount}],
 }

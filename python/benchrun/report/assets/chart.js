@@ -30,6 +30,7 @@ function scale([title, unit, log], values, ticks) {
     title: { display: Boolean(title), text: title },
     ticks: { callback: (value) => figure(value, unit), maxRotation: 0 },
   };
+  if (!log && values.every(Number.isInteger)) made.ticks.precision = 0;
   const positive = values.filter((value) => value > 0);
   if (log && positive.length) {
     made.min = positive.reduce((a, b) => Math.min(a, b)) / 1.25;
@@ -71,9 +72,11 @@ function drawChart(box, spec) {
 
   const labels = spec.labels ?? SHARED_LABELS[spec.shared];
   const x = labels
-    ? { type: "category", offset: true, title: { display: true, text: spec.x[0] }, ticks: { maxTicksLimit: 24 } }
+    ? { type: "category", title: { display: true, text: spec.x[0] }, ticks: { maxTicksLimit: 24 } }
     : scale(spec.x, spec.series.flatMap((series) => series.x ?? []), spec.ticks);
+  x.offset = !spec.x[2];
   const y = scale(spec.y, spec.series.flatMap((series) => series.y));
+  y.grace = "5%";
   y.beginAtZero = Boolean(spec.fromZero) && !spec.y[2];
   const callbacks = {
     title: ([item]) => (labels ? item.label : `${spec.x[0]}: ${figure(item.parsed.x, spec.x[1])}`),

@@ -19,7 +19,7 @@ function explorerSpec({ impls, axes, cells }, along, held, measure) {
   // A bar's length means nothing on a log scale.
   const style = x ? "line" : log ? "points" : "bars";
   return {
-    title: axis.name ? `${measure.title} against ${axis.name}` : measure.title,
+    title: axis.name ? `${measure.title}, by ${axis.name}` : measure.title,
     series: impls.map((label, impl) => ({
       label, style, x, y: places.map((place) => values.get(`${impl} ${place}`) ?? null),
     })),

@@ -83,7 +83,8 @@ class TableWidget {
       return (index) => term === "-" || !test(index);
     }
     const name = term.split("=")[0];
-    const named = this.columns.flatMap(({ title }, at) => (title.toLowerCase() === name ? [at] : []));
+    const isNamed = ({ title, group }) => title.toLowerCase() === name || group.toLowerCase() === name;
+    const named = this.columns.flatMap((column, at) => (isNamed(column) ? [at] : []));
     if (term.includes("=") && named.length) {
       const wanted = term.slice(name.length + 1).split(",");
       return (index) => named.some((at) => wanted.includes(textOf(this.rows[index][at]).toLowerCase()));
@@ -105,8 +106,7 @@ class TableWidget {
     this.forward.disabled = first + PAGE_ROWS >= total;
     this.back.hidden = this.forward.hidden = total <= PAGE_ROWS;
     const range = total > PAGE_ROWS ? `${first + 1}–${first + shown.length} of ` : "";
-    const hint = this.readDetails && total ? ". Click one for its details." : "";
-    this.count.textContent = `${range}${total} ${total === 1 ? "row" : "rows"}${hint}`;
+    this.count.textContent = `${range}${total} ${total === 1 ? "row" : "rows"}`;
   }
 
   line(index) {

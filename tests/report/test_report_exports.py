@@ -1,0 +1,90 @@
+import csv
+import io
+import json
+from xml.etree import ElementTree
+
+import pytest
+from report.runs import cell, run_of, stored, written
+
+TRACKERS = {
+    "gbench": lambda d: {
+        b["name"]: b["real_time"] for b in d["benchmarks"] if b["time_unit"] == "ns"
+    },
+    "github-action": lambda d: {each["name"]: each["value"] for each in d if each["unit"] == "ns"},
+    "bencher": lambda d: {name: measures["latency"]["value"] for name, measures in d.items()},
+}
+
+
+def tracked(run, form):
+    return TRACKERS[form](json.loads(written(run, form)))
+
+
+def csv_rows(run):
+    return list(csv.DictReader(io.StringIO(written(run, "csv"))))
+
+
+@pytest.mark.parametrize("form", TRACKERS)
+def test_trackers_get_the_ok_cells_alone_in_nanoseconds(form):
+    expected = [each["median_s"] * 1e9 for each in stored().cells if each["status"] == "ok"]
+    assert sorted(tracked(stored(), form).values()) == pytest.approx(sorted(expected))
+    extremes = run_of(cell("a", 2e-9), cell("b", 90.0))
+    assert tracked(extremes, form) == {"s/b a": 2, "s/b b": 9e10}
+
+
+@pytest.mark.parametrize("form", TRACKERS)
+def test_a_tracked_name_outlasts_changes_to_the_suite(form):
+    alone = run_of(cell(params={"n": 2, "m": 1}))
+    grown = run_of(cell(params={"m": 1.0, "n": 2}), cell(params={"m": "1", "n": 2}))
+    assert list(tracked(alone, form)) == ["s/b a m=1 n=2"]
+    assert list(tracked(grown, form)) == ["s/b a m=1 n=2", 's/b a m="1" n=2']
+
+
+def test_long_names_stay_distinct_within_benchers_limit():
+    names = tracked(run_of(*(cell(params={"p": "é" * 2000 + end}) for end in "ab")), "bencher")
+    assert len(names) == 2
+    assert all(len(name.encode()) <= 1024 for name in names)
+
+
+def test_trackers_get_the_medians_interval():
+    run = run_of(cell(median_ci=[0.9e-6, 1.2e-6]))
+    latency = {"value": 1000, "lower_value": 900, "upper_value": 1200}
+    assert json.loads(written(run, "bencher")) == {"s/b a": {"latency": latency}}
+    assert json.loads(written(run, "github-action"))[0]["range"] == "± 200"
+
+
+def test_a_metric_becomes_a_gbench_counter_but_never_replaces_a_field():
+    metrics = {"real_time": 5, "error_occurred": 1, "waves": 3, "path": "text"}
+    (entry,) = json.loads(written(run_of(cell(metrics=metrics)), "gbench"))["benchmarks"]
+    assert (entry["real_time"], entry["cpu_time"], entry["waves"]) == (1000, 1000, 3)
+    assert entry["metrics.real_time"] == 5
+    assert not {"error_occurred", "path"} & entry.keys()
+
+
+def test_junit_carries_each_failure_and_counts_them():
+    run = stored()
+    root = ElementTree.fromstring(written(run, "junit"))
+    assert [root.get(name) for name in ("tests", "failures", "errors")] == ["36", "1", "8"]
+    for case, each in zip(root.iter("testcase"), run.cells, strict=True):
+        outcomes = [child for child in case if not child.tag.startswith("system-")]
+        tags = {"ok": [], "skipped": ["skipped"], "wrong": ["failure"]}
+        assert [child.tag for child in outcomes] == tags.get(each["status"], ["error"])
+        for child in outcomes:
+            assert child.get("message") == each["failure"]["message"]
+            assert child.tag == "skipped" or each["failure"]["rerun"] in child.text
+
+
+def test_csv_has_every_figure_at_full_precision():
+    run = stored()
+    for row, each in zip(csv_rows(run), run.cells, strict=True):
+        flat = each | each["params"] | each["metrics"] | (each["check"] or {})
+        names = ["median_s", "p90_s", "speedup", "max_abs", "relative_l2", "argmax_equal"]
+        for name in [*names, "block", "scratch_bytes"]:
+            assert json.loads(row[name] or "null") == flat.get(name)
+        assert row["status"] == each["status"]
+
+
+def test_csv_keeps_names_that_clash_apart():
+    params, metrics = {"status": "p", "n": -1}, {"status": "m", "n": 2, "params.status": 3}
+    (row,) = csv_rows(run_of(cell(params=params, metrics=metrics)))
+    names = ["status", "params.status", "metrics.status", "n", "metrics.n", "metrics.params.status"]
+    assert [row[name] for name in names] == ["ok", "p", "m", "-1", "2", "3"]

@@ -1,0 +1,182 @@
+"""The HTML report, in a real browser."""
+
+import json
+
+import pytest
+from report.browser import CHROMIUM, Browser
+from report.runs import cell, failed, run_of, run_saying, stored, written
+
+from benchrun.report.chart import Axis, Chart, Series
+from benchrun.report.page import Page
+
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium: apt install chromium")
+
+BENCH = "document.querySelectorAll('[data-widget=table]')[1]"
+EXPLORER = "document.querySelector('[data-widget=explorer]')"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a page. It must raise no error, and ask for nothing but itself."""
+    path = tmp_path / "page.html"
+
+    def show(html):
+        path.write_text(html)
+        browser.open(path)
+        return browser
+
+    yield show
+    assert browser.errors == []
+    assert browser.requests == [path.as_uri()]
+
+
+def rows(page):
+    return page.evaluate(
+        f"[...{BENCH}.querySelectorAll('tr.opens')].map(r => [...r.cells].map(c => c.textContent))"
+    )
+
+
+def click(page, text):
+    buttons = f"[...{BENCH}.querySelectorAll('button')]"
+    page.evaluate(f"{buttons}.find(b => b.textContent == {json.dumps(text)}).click()")
+
+
+def type_filter(page, text):
+    box = f"Object.assign({BENCH}.querySelector('input'), {{value: {json.dumps(text)}}})"
+    page.evaluate(f"{box}.dispatchEvent(new Event('input'))")
+
+
+def drawn(page, holder):
+    """For each chart in `holder`, the points of each series, by its label."""
+    page.evaluate(f"{holder}.scrollIntoView()")
+    page.settle()
+    return page.evaluate(f"""[...{holder}.querySelectorAll('canvas')].map(canvas =>
+        Object.fromEntries(Chart.getChart(canvas).data.datasets.map(set =>
+            [set.label, set.data.map(p => p?.x === undefined ? p : [p.x, p.y])])))""")
+
+
+def test_the_summary_comes_first_and_failures_have_their_stack_and_command(show):
+    page = show(written(stored(), "html"))
+    text = page.evaluate("document.querySelector('main').innerText")
+    assert " ".join(text.split()).startswith("Summary 26 ok 9 failed 1 skipped")
+    crash = next(each["failure"] for each in stored().cells if each["status"] == "crash")
+    assert crash["stack"].strip() in text
+    assert crash["rerun"] in text
+    assert "Best and worst block" in text
+
+
+def test_the_summary_has_each_impls_wins_and_geometric_mean(show):
+    cells = []
+    for n, speedup in enumerate([8.0, 0.5]):
+        cells += [
+            cell("a", 1.0, params={"n": n}),
+            cell("b", 1 / speedup, params={"n": n}, speedup=speedup),
+        ]
+    page = show(written(run_of(*cells), "html"))
+    line = page.evaluate("document.querySelectorAll('tbody tr')[1].innerText")
+    assert line.split() == ["s/b", "b", "2", "1", "2.00×", "0.50×", "8.00×"]
+
+
+def test_a_column_sorts_by_value_with_blanks_last(show):
+    run = run_of(cell("ms", 2e-3), failed("none"), cell("ns", 900e-9), cell("µs", 30e-6))
+    page = show(written(run, "html"))
+    for expected in ("ns µs ms none", "ms µs ns none", "ms none ns µs"):
+        click(page, "time")
+        assert [row[0] for row in rows(page)] == expected.split()
+
+
+def test_a_filter_takes_words_exact_values_and_exclusions(show):
+    cells = [cell(impl, params={"m": m}) for m in (1, 2, 16) for impl in ("torch", "triton")]
+    page = show(written(run_of(*cells), "html"))
+    for text, expected in [
+        ("TRIT m=1", ["1 triton"]),
+        ("m=2,16 -triton", ["2 torch", "16 torch"]),
+        ("nothing", []),
+    ]:
+        type_filter(page, text)
+        assert [" ".join(row[:2]) for row in rows(page)] == expected
+
+
+def test_a_row_opens_to_its_own_samples_after_sorting(show):
+    run = run_of(cell("a", 5.0, samples_s=[4, 5, 6]), cell("b", 2.0, samples_s=[3, 1, 2]))
+    page = show(written(run, "html"))
+    click(page, "time")
+    page.evaluate(f"{BENCH}.querySelector('tr.opens').click()")
+    assert drawn(page, BENCH) == [{"samples": [[1, 3], [2, 1], [3, 2]], "median": [[1, 2], [3, 2]]}]
+    page.evaluate(f"{BENCH}.querySelector('tr.opens').click()")
+    assert drawn(page, BENCH) == []
+
+
+def test_time_and_speedup_are_drawn_against_any_axis_with_the_others_held(show):
+    cells = [
+        cell(impl, n * scale / speedup, params={"n": n, "dtype": dtype}, speedup=speedup)
+        for n in (4, 1, 2)
+        for dtype, scale in (("half", 1), ("float", 3))
+        for impl, speedup in (("a", 1), ("b", 2))
+    ]
+    page = show(written(run_of(*cells), "html"))
+    times, speedups = drawn(page, EXPLORER)
+    assert times == {"a": [[1, 1], [2, 2], [4, 4]], "b": [[1, 0.5], [2, 1], [4, 2]]}
+    assert speedups["b"] == [[1, 2], [2, 2], [4, 2]]
+    page.evaluate(f"""{{
+        const [along, n] = {EXPLORER}.querySelectorAll('select');
+        [along.value, n.value] = ['dtype', '2'];
+        along.dispatchEvent(new Event('change'));
+    }}""")
+    assert drawn(page, EXPLORER)[0] == {"a": [2, 6], "b": [1, 3]}
+
+
+def test_the_roofline_counts_a_whole_call_and_bends_at_the_ridge(show):
+    work = {"flops": 8e9, "bytes": 4e9, "units": 4}
+    ceilings = {"ceiling_bytes_per_s": 2e12, "ceiling_flops_per_s": 100e12}
+    page = show(written(run_of(cell("a", 1e-3, **work, **ceilings)), "html"))
+    assert drawn(page, "document.querySelector('[data-widget=chart]')") == [
+        {
+            "s/b a": [[2, 2]],
+            "measured ceilings: 2000 GB/s, 100 TFLOP/s": [[1, 2], [50, 100], [100, 100]],
+        }
+    ]
+
+
+def test_markup_in_a_label_is_shown_as_it_was_written(show):
+    text = "</script><!--<script><i id=made>é&amp;</i>"
+    page = show(written(run_saying(text), "html"))
+    page.evaluate("document.querySelectorAll('tr.opens').forEach(row => row.click())")
+    assert text in drawn(page, EXPLORER)[0]
+    assert page.evaluate("document.querySelector('#made')") is None
+    assert page.evaluate("document.querySelector('h1').textContent") == text
+    assert rows(page)[0][1] == text
+
+
+def test_failures_beyond_the_first_twenty_open_from_a_table(show):
+    cells = [failed(params={"n": n}, message=f"cause {n}", rerun=f"again {n}.") for n in range(25)]
+    page = show(written(run_of(*cells), "html"))
+    page.evaluate("[...document.querySelectorAll('tr.opens')].at(-1).click()")
+    assert "again 24." in page.evaluate("document.querySelector('main').innerText")
+
+
+def test_ten_thousand_cells_sort_as_one_table_while_a_hundred_are_in_the_document(show):
+    cells = [cell("a", (10_000 - n) * 1e-6, params={"n": n}) for n in range(10_000)]
+    page = show(written(run_of(*cells), "html"))
+    click(page, "time")
+    assert [row[0] for row in rows(page)] == [str(9999 - n) for n in range(100)]
+    click(page, "Next")
+    assert rows(page)[0][0] == "9899"
+    type_filter(page, "n=5000")
+    assert [row[:3] for row in rows(page)] == [["5000", "a", "5.00 ms"]]
+
+
+def test_a_chart_with_labels_leaves_a_gap_for_a_missing_value(show, tmp_path):
+    built, labels = Page("nights"), ["Monday", "Tuesday", "Wednesday"]
+    built.chart(Chart("time", [Series("a", [1, None, 3])], y=Axis(unit="seconds"), labels=labels))
+    with (tmp_path / "built.html").open("w") as stream:
+        built.write(stream)
+    page = show((tmp_path / "built.html").read_text())
+    assert drawn(page, "document.body") == [{"a": [1, None, 3]}]
+    assert page.evaluate("Chart.getChart(document.querySelector('canvas')).data.labels") == labels
