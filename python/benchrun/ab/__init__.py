@@ -1,0 +1,1 @@
+"""`benchrun ab`: the working tree against a git ref or another interpreter, in turns."""

@@ -1,0 +1,38 @@
+"""`benchrun compare OLD NEW`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchrun.cli.arguments import new_parser
+from benchrun.cli.streams import say
+from benchrun.errors import BenchrunError
+from benchrun.nightly import arguments, verdict
+from benchrun.nightly.compare import compare
+from benchrun.report.reading import salvage
+from benchrun.store.run import Run
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = new_parser(
+        "compare",
+        "Lists what got slower, faster, broken or fixed between two runs, worst first.",
+        epilog="exit status: 0 if nothing got worse, 1 if something did, 2 if the two cannot be "
+        "compared",
+    )
+    parser.add_argument("old", metavar="OLD", type=Path, help="a run's folder")
+    parser.add_argument("new", metavar="NEW", type=Path, help="a later run's folder")
+    arguments.add_verdict_options(parser)
+    arguments.add_force_option(parser)
+    args = parser.parse_args(argv)
+    comparison = compare(_read(args.old), _read(args.new), args.threshold, force=args.force)
+    arguments.answer(args, lambda form, stream: verdict.write(comparison, form, stream))
+    return int(comparison.is_worse)
+
+
+def _read(folder: Path) -> Run:
+    run, fault = salvage(folder)
+    if fault:
+        raise BenchrunError(fault)
+    for problem in run.problems:
+        say(problem, label="warning")
+    return run

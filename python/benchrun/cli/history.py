@@ -1,0 +1,30 @@
+"""`benchrun history DIR...`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchrun.cli.arguments import new_parser
+from benchrun.cli.streams import say
+from benchrun.nightly import arguments
+
+
+def main(argv: Sequence[str]) -> int:
+    parser = new_parser(
+        "history",
+        "Shows each cell over many runs, and the run and commit where each step began.\n"
+        "What it finds does not change the exit status.",
+    )
+    add = parser.add_argument
+    add("folders", metavar="DIR", nargs="+", type=Path, help="a run's folder, or a folder of runs")
+    add("--match", metavar="TEXT", action="append", help="only cells with it in their name")
+    arguments.add_verdict_options(parser)
+    args = parser.parse_intermixed_args(argv)
+
+    from benchrun.nightly import chronicle
+    from benchrun.nightly.history import follow
+
+    history = follow(args.folders, args.threshold, args.match or ())
+    for problem in history.problems:
+        say(problem, label="warning")
+    arguments.answer(args, lambda form, stream: chronicle.write(history, form, stream))
+    return 0

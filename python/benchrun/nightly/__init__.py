@@ -1,0 +1,1 @@
+"""What changed between runs: `compare`, `history`, and the verdict that `ab` shares."""

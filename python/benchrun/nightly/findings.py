@@ -1,0 +1,80 @@
+"""What became of each cell between an old side and a new one."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from benchrun.store.run import Record, Run, cell_key, has_failed
+
+KINDS = (
+    *("broke", "slower", "unsure", "missing", "failing"),
+    *("fixed", "faster", "added", "same", "skipped"),
+)
+"""Worst first."""
+
+
+@dataclass
+class Finding:
+    kind: str
+    old: Record | None
+    new: Record | None
+    ratio: float | None = None
+    """The new time over the old."""
+    interval: list[float] | None = None
+    pairs: int | None = None
+    """In `ab`: the fresh pairs of processes that the verdict rests on."""
+    remark: str = ""
+
+    @property
+    def cell(self) -> Record:
+        cell = self.new or self.old
+        assert cell is not None
+        return cell
+
+
+@dataclass
+class Comparison:
+    old: Run
+    new: Run
+    threshold: float
+    """A fraction."""
+    findings: list[Finding]
+    noise: str = ""
+    """How noise was allowed for."""
+    notes: list[str] = field(default_factory=list)
+    imports: list[dict[str, str | None]] = field(default_factory=list)
+    """In `ab`: the `old` and `new` path of each file that cells imported, and their `relation`."""
+
+    def __post_init__(self) -> None:
+        self.findings.sort(key=lambda f: (KINDS.index(f.kind), _within_kind(f)))
+
+    def of_kind(self, *kinds: str) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind in kinds]
+
+    @property
+    def is_worse(self) -> bool:
+        return bool(self.of_kind("broke", "slower"))
+
+
+def _within_kind(finding: Finding) -> float:
+    ratio = finding.ratio or 1.0
+    return ratio if finding.kind == "faster" else -ratio
+
+
+def matched(old: Iterable[Record], new: Iterable[Record]) -> Iterator[Finding]:
+    """By status alone. A cell that was timed on both sides is `same` until it is judged."""
+    earlier = {cell_key(cell): cell for cell in old}
+    for cell in new:
+        before = earlier.pop(cell_key(cell), None)
+        yield Finding(kind_of(before, cell), before, cell)
+    yield from (Finding(kind_of(cell, None), cell, None) for cell in earlier.values())
+
+
+def kind_of(old: Record | None, new: Record | None) -> str:
+    before, after = (cell if cell and cell["status"] != "skipped" else None for cell in (old, new))
+    if after is None:
+        return "missing" if before else "skipped"
+    if has_failed(after):
+        return "failing" if before and has_failed(before) else "broke"
+    if before is None:
+        return "added"
+    return "fixed" if has_failed(before) else "same"
