@@ -33,6 +33,13 @@ def test_spread_puts_an_axis_side_by_side():
     assert "| 2 | a |  | **oom** |" in markdown
 
 
+def test_with_many_values_times_are_spread_and_the_rest_is_in_a_plain_table():
+    run = run_of(*(cell("a", m * 1e-3, params={"m": m}) for m in (1, 2, 4)), spread="m")
+    for form in ("table", "markdown"):
+        lines = [" ".join(s.replace("|", " ").split()) for s in written(run, form).splitlines()]
+        assert lines.index("a 1.00 ms 2.00 ms 4.00 ms") < lines.index("4 a 4.00 ms 1.0% 1.0e-03 ok")
+
+
 def test_a_summary_has_the_best_the_worst_their_ratio_and_speedups_over_the_first():
     cells = blocks(4.0, 1.0, 8.0, context=16) + blocks(3.0, 6.0, 2.0, context=32)
     summary = summary_of(*cells, summarize="block")

@@ -130,12 +130,12 @@ class _Grid:
             titles = (["", "", *self.titles[index]][level] for index in chosen)
             yield [*margin, ("".join(map(placed, chosen, titles)), "strong")]
         yield [("─" * (len(_INDENT) * bool(above) + sum(slots.values())), "dim")]
-        heading = None
+        previous = None
         for row in self.table.rows:
             if not any(row[index].text for index in chosen if index >= self.table.keys):
                 continue
             own = " ".join(f"{columns[i].title}={row[i].text}" for i in above if row[i].text)
-            if above and own != heading:
-                heading = own
-                yield [(heading, "strong")]
+            if above and own != previous:
+                previous = own
+                yield [(own, "strong")]
             yield margin + [(placed(index, row[index].text), row[index].tone) for index in chosen]

@@ -33,7 +33,7 @@ def write(run: Run, stream: TextIO) -> None:
 
 def _context(run: Run) -> dict[str, Any]:
     environment = run.header.get("environment") or {}
-    context = {
+    context: dict[str, Any] = {
         "date": run.header.get("started_at"),
         "host_name": environment.get("host"),
         "executable": "benchrun",

@@ -14,6 +14,23 @@ from benchrun.store.run import Record
 from benchrun.suite.values import identity
 from benchrun.text import duration
 
+_MOST_SIDES = 2
+
+
+def text_tables(bench: Bench, *, by_measure: bool = False) -> list[Table]:
+    """For a format that does not scroll.
+
+    Where a spread axis has many values, only time and speedup are spread, above the plain table.
+    """
+    spread = cell_table(bench, by_measure=by_measure)
+    tables = [spread]
+    if bench.spread is not None and len(bench.values(bench.spread)) > _MOST_SIDES:
+        kept = [at for at, c in enumerate(spread.columns) if c.measure in ("", "time", "speedup")]
+        rows = [[row[at] for at in kept] for row in spread.rows]
+        brief = Table([spread.columns[at] for at in kept], rows, spread.keys)
+        tables = [brief] * (len(kept) > spread.keys) + [cell_table(replace(bench, spread=None))]
+    return [*tables, *filter(None, [summary_table(bench)])]
+
 
 def cell_groups(bench: Bench) -> list[list[Record]]:
     """The cells in each line of `cell_table`."""

@@ -46,9 +46,7 @@ def _blocks(run: Run) -> Iterator[str]:
     for bench in benches(run):
         yield f"## {markdown_text(bench.title)}"
         yield markdown_text(overview.subtitle(bench, run))
-        for table in filter(
-            None, (layout.cell_table(bench, by_measure=True), layout.summary_table(bench))
-        ):
+        for table in layout.text_tables(bench, by_measure=True):
             tables.append(table)
             yield markdown_table(table)
     yield markdown_text(layout.legend(tables, run.cells))

@@ -21,7 +21,7 @@ def title(run: Run) -> str:
 def facts(run: Run) -> dict[str, str]:
     header = run.header
     environment, git = header.get("environment") or {}, header.get("git") or {}
-    devices = _distinct(run.cells, "device") or [environment.get("device")]
+    devices = _distinct(run.cells, "device") or [environment.get("device") or ""]
     driver = environment.get("driver")
     versions = [f"{name} {environment[k]}" for k, name in _SOFTWARE.items() if environment.get(k)]
     started = (header.get("started_at") or "")[:16].replace("T", " ")

@@ -68,7 +68,7 @@ class Page:
             "keys": table.keys,
             "rows": [list(map(_entry, row)) for row in table.rows],
         }
-        more = details and [list(map(self._detail, row)) for row in details]
+        more = [list(map(self._detail, row)) for row in details or ()]
         self._add("widget", name="table", data=data, more=more)
 
     def chart(self, chart: Chart) -> None:

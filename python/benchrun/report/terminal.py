@@ -74,7 +74,7 @@ def _report(run: Run, width: int) -> Iterator[Line]:
     for bench in benches(run):
         yield []
         yield from _labelled(one_line(bench.title) + " ", overview.subtitle(bench, run), width)
-        for table in filter(None, (layout.cell_table(bench), layout.summary_table(bench))):
+        for table in layout.text_tables(bench):
             fitted = fit(printable_table(table), width)
             yield []
             yield from fitted.lines
