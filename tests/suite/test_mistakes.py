@@ -47,6 +47,10 @@ MISTAKES = [
     ("m = [1]", "shape = 1", "must be tables"),
     ("m = [1]", "n = 64", "give that whole axis"),
     ("m = [1]", "exclude = [{ m = 1 }]", "move it up"),
+    ("m = [1, 2, 4, 8]", 'impls = ["a", "b"]', "move it up"),
+    ('dtype = "bfloat16"', 'baseline = "triton"', "move it up"),
+    ("matvec.py:build", r"src\matvec.py:build", "write / in a path"),
+    ('name = "matvec"', "```toml", "Markdown fence"),
     ('spread = "m"', 'spread = "dtype"', "a parameter that an axis varies"),
 ]
 

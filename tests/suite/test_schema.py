@@ -26,7 +26,7 @@ PLACES = [
     *[(key,) for key in ("name", "run", "bench", "other")],
     *[("run", key) for key in (*RUN_KEYS, "impls")],
     *[("bench", key) for key in (*BENCH_KEYS, "device")],
-    *[("bench", table, key) for table in ("params", "axes") for key in ("x", "impl", "a=b", "")],
+    *[("bench", table, key) for table in ("params", "axes") for key in ("x", "impls", "a=b", "")],
 ]
 VALUES = [
     *[-1, 0, 1, 2.0, 2.5, True, "", " ", ".", "a\nb", "default", "2 min", "16 gb", "wall", "warm"],

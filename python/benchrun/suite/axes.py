@@ -1,6 +1,6 @@
 """Reading a bench's parameters: `params`, `axes` and `quick`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from benchrun.suite.document import Node
@@ -10,6 +10,7 @@ from benchrun.suite.values import check_value, identity
 
 RESERVED = {
     "impl": 'list implementations in the bench\'s "impls"',
+    "impls": 'it is a key of the bench, so move it up, next to "workload"',
     "device": 'choose the device with --device, or "device" in [run]',
     "config": 'it carries the candidate under --tune, so use another name, such as "variant"',
     "bench": 'it selects benches in --set, so use another name, such as "case"',
@@ -17,14 +18,14 @@ RESERVED = {
 
 
 def read_parameters(
-    fields: Mapping[str, Node],
+    fields: Mapping[str, Node], impls: Sequence[str]
 ) -> tuple[Params, tuple[Axis, ...], dict[str, Axis]]:
     """A bench's params, its axes, and the values that `quick` gives to either."""
     fixed, varied, quickened = (
         fields[key].table() if key in fields else {} for key in ("params", "axes", "quick")
     )
     for table in (fixed, varied, quickened):
-        _check_not_misplaced(table)
+        _check_not_misplaced(table, impls)
     owners: dict[str, str] = {}
     for name, node in fixed.items():
         _claim(owners, name, "[bench.params]", node)
@@ -49,13 +50,15 @@ def read_parameters(
     return params, tuple(axes.values()), quick
 
 
-def _check_not_misplaced(table: Mapping[str, Node]) -> None:
+def _check_not_misplaced(table: Mapping[str, Node], impls: Sequence[str]) -> None:
     """In TOML, a bench's key that is added at the end lands in its last table."""
-    node = table.get("exclude")
-    if node and any(isinstance(item.value, dict) for item in node.items()):
-        raise node.error(
-            f'"exclude" stands under [bench.{node.path[-2]}]; move it up, next to "workload"'
-        )
+    for key, node in table.items():
+        if (key == "baseline" and node.value in impls) or (
+            key == "exclude" and any(isinstance(item.value, dict) for item in node.items())
+        ):
+            raise node.error(
+                f'"{key}" stands under [bench.{node.path[-2]}]; move it up, next to "workload"'
+            )
 
 
 def _claim(owners: dict[str, str], name: str, owner: str, node: Node) -> None:

@@ -33,7 +33,7 @@ def read_bench(node: Node, run: Settings, folder: Path, *, has_prepare: bool) ->
         )
     workload = _read_workload(fields["workload"], folder)
     impls = _read_impls(fields["impls"]) if "impls" in fields else ("default",)
-    params, axes, quick = read_parameters(fields)
+    params, axes, quick = read_parameters(fields, impls)
     impl_env = fields["impl_env"].table() if "impl_env" in fields else {}
     for impl, entry in impl_env.items():
         _check_impl(entry, impl, impls, "impl_env")

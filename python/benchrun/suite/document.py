@@ -163,6 +163,10 @@ def _syntax_remedy(line: str, error: tomli.TOMLDecodeError) -> str:
         return "; write true and false in lower case"
     if rest.startswith("("):
         return "; write a list in square brackets"
+    if rest.startswith("```"):
+        return "; remove the Markdown fence"
+    if "Unescaped" in error.msg:
+        return "; write / in a path, or put the text in single quotes"
     if rest[:1].isalpha() and "=" in line[: error.colno]:
         return '; put text in quotes, as in "2min"'
     if "overwrite" in error.msg or "twice" in error.msg:

@@ -1,0 +1,88 @@
+"""Suite files as people write them, given to the real command."""
+
+import pytest
+from support.runner import benchrun, sweep, write_suite
+
+SUITE = """\
+[[bench]]
+name = "café"
+workload = "my code/sum.py:build"
+impls = ["loop", "builtin"]
+timeout = "2 min"
+memory_limit = "16 gb"
+
+[bench.axes]
+n = [1, 2]
+"""
+WORKLOAD = "import benchrun\ndef build(n): return benchrun.Case(abs, (n,))\n"
+VAST = "".join(f"\n{name} = {list(range(100))}" for name in "abcdef")
+
+
+def write(folder, data):
+    (folder / "my code").mkdir(parents=True)
+    (folder / "my code/sum.py").write_text(WORKLOAD)
+    (folder / "sum.toml").write_bytes(data)
+    return folder / "sum.toml"
+
+
+def test_a_file_from_windows_in_a_folder_with_accents_runs_from_anywhere(tmp_path):
+    suite = write(tmp_path / "mes données", SUITE.replace("\n", "\r\n").encode("utf-16"))
+    swept = sweep(suite, "--set", "n=3", cwd="/")
+    cells = [(cell["bench"], cell["params"], cell["status"]) for cell in swept.cells]
+    assert cells == [("café", {"n": 3}, "ok")] * 2
+
+
+@pytest.mark.parametrize("listing", [[], ["--list"]], ids=["run", "list"])
+@pytest.mark.parametrize(
+    ("right", "wrong", "words", "start", "remedy"),
+    [
+        ("impls", "impl", [], "sum.toml:4: unknown key", '"impls"?'),
+        ("sum.py", "sun.py", [], "sum.toml:3: there is no workload file", '"my code/sum.py"?'),
+        ("timeout", 'baseline = "lop"\ntimeout', [], "sum.toml:5: baseline", '"loop"?'),
+        ("[1, 2]", "[]", [], 'sum.toml:9: the axis "n" is empty', "give it a value"),
+        ("[1, 2]", f"1\n{SUITE}", [], "sum.toml:11: two benches", 'give each a "name"'),
+        ("timeout", "exclude = {n = 3}\ntimeout", [], "sum.toml:5: this exclude", "from 1, 2"),
+        (
+            "",
+            "",
+            ["--set", "impl=lop"],
+            "--set impl=lop: no impl",
+            'sum.toml; did you mean "loop"?',
+        ),
+        ("[1, 2]", f"1{VAST}", [], "sum.toml: the grid is over the limit", "narrow it with --set"),
+        ("n = ", f"{'#' * 10**7}\nn = ", [], "sum.toml: the file is over 10 MB", "cross them"),
+    ],
+    ids=["key", "workload", "baseline", "axis", "name", "exclude", "set", "grid", "size"],
+)
+def test_a_mistake_exits_2_before_anything_runs(
+    tmp_path, listing, right, wrong, words, start, remedy
+):
+    write(tmp_path, SUITE.replace(right, wrong).encode())
+    done = benchrun("sum.toml", *words, *listing, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    (message,) = done.stderr.splitlines()
+    assert start in message
+    assert message.endswith(remedy)
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("workload", "said"),
+    [
+        ("import an_absent_module", "No module named 'an_absent_module'"),
+        ("def build(:", "SyntaxError"),
+        ("def build(n, width): ...", 'needs "width"'),
+    ],
+)
+def test_a_workload_that_cannot_start_is_reported_once(tmp_path, workload, said):
+    swept = sweep(write_suite(tmp_path, workload, 'impls = ["a", "b"]\naxes.n = [1, 2, 3]'))
+    assert swept.status == 1
+    assert swept.stderr.count(said) == 1
+    assert swept.stdout.count(said) in (1, 2)  # a traceback ends by repeating it
+
+
+def test_an_axis_that_the_workload_never_receives_gets_one_warning(tmp_path):
+    swept = sweep(write_suite(tmp_path, WORKLOAD, "axes.n = 1\naxes.width = [1, 2, 3]"))
+    assert swept.status == 0
+    (warning,) = (line for line in swept.stderr.splitlines() if '"width"' in line)
+    assert "warning" in warning
