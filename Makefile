@@ -35,8 +35,10 @@ lint: can-test install
 test-rust: can-build
 	cargo test --locked --package benchrun-core --quiet
 
-# Triton chooses between its interpreter and its compiler once, when a kernel is defined.
+# The tests start benchrun hundreds of times, and PYTHONDONTWRITEBYTECODE may be set.
+# Kernels run twice because Triton chooses its interpreter or its compiler as it defines them.
 test-python: can-test install
+	$(BIN)/python -m compileall -q python/benchrun kernels suites
 	TRITON_INTERPRET=1 $(PYTEST) tests/kernels
 	env -u TRITON_INTERPRET $(PYTEST) tests
 

@@ -1,9 +1,7 @@
 """Every example runs as its README says, from a copy outside the checkout."""
 
-import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,11 +16,7 @@ def swept(tmp_path_factory):
     """One sweep of them all, so that they share torch's import."""
     folder = tmp_path_factory.mktemp("examples")
     copy = shutil.copytree(EXAMPLES, folder / "copy")
-    env = {
-        "TRITON_INTERPRET": "1",
-        "TORCH_EXTENSIONS_DIR": str(folder / "extensions"),
-        "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),
-    }
+    env = {"TRITON_INTERPRET": "1", "TORCH_EXTENSIONS_DIR": str(folder / "extensions")}
     return sweep(*(copy / suite for suite in SUITES), "--tune", "--samples", 2, env=env)
 
 
