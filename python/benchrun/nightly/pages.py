@@ -14,7 +14,8 @@ from benchrun.report.page import Detail, Page
 from benchrun.text import cell_name
 
 _TIME = Axis("time", "seconds")
-_CHARTS_UP_FRONT = 4
+_CHARTS_UP_FRONT = 2
+_MOST_UNCHANGED_WITH_SAMPLES = 1000  # beyond that, they are most of a page of many megabytes
 _MOST_FAILURES = 100
 
 
@@ -33,7 +34,9 @@ def write_comparison(findings: Sequence[Finding], briefing: Briefing, stream: Te
     if series:
         x, y = Axis("old time", "seconds", log=True), Axis("new time over old", "ratio")
         page.chart(Chart("Every cell that was timed on both sides", series, x, y))
-    _finish(page, briefing, _samples, stream)
+    is_large = sum(finding.kind == "same" for finding in findings) > _MOST_UNCHANGED_WITH_SAMPLES
+    page.text("Click a changed cell's row for its samples.", "dim")
+    _finish(page, briefing, lambda f: [] if is_large and f.kind == "same" else _samples(f), stream)
 
 
 def _samples(finding: Finding) -> list[Detail]:
@@ -49,7 +52,7 @@ def _samples(finding: Finding) -> list[Detail]:
 
 
 def write_history(history: History, briefing: Briefing, stream: TextIO) -> None:
-    labels = [f"{date_of(run)} {commit_of(run, brief=True)}".strip() for run in history.runs]
+    labels = [f"{date_of(run)[:10]} {commit_of(run)[:7]}".strip() for run in history.runs]
     tracks = {id(track): track for track in history.tracks}
 
     @functools.cache
@@ -59,9 +62,11 @@ def write_history(history: History, briefing: Briefing, stream: TextIO) -> None:
         for run, time_s in zip(track.runs, track.times_s, strict=True):
             times_s[run] = time_s
         series = [Series("median", times_s)]
-        if starts := {event.run for event in track.events if event.ratio}:
-            marks = [time_s if run in starts else None for run, time_s in enumerate(times_s)]
-            series.append(Series("a step begins", marks, style="points"))
+        if steps := [event for event in track.events if event.ratio]:
+            levels_s = [steps[0].before_s] * len(labels)
+            for step in steps:
+                levels_s[step.run :] = [step.after_s] * (len(labels) - step.run)
+            series.append(Series("level", levels_s, style="guide"))
         return Chart(cell_name(track.cell), series, y=_TIME, labels=labels)
 
     def details(track: Track) -> list[Detail]:
@@ -72,6 +77,7 @@ def write_history(history: History, briefing: Briefing, stream: TextIO) -> None:
     worst = dict.fromkeys(id(track) for track in stepped if any(e.ratio for e in track.events))
     for key in list(worst)[:_CHARTS_UP_FRONT]:
         page.chart(chart(key))
+    page.text("Click a cell's row for its chart.", "dim")
     _finish(page, briefing, details, stream)
 
 

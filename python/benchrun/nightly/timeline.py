@@ -22,6 +22,7 @@ _SCHEMA = pl.Schema(
         "median_ci": pl.List(pl.Float64()),
     }
 )
+_SAMPLES = b',"samples_s'
 # A cell's times on two kinds of card are two series.
 _SERIES = ("suite", "bench", "impl", "row", "device")
 
@@ -81,10 +82,18 @@ def _start(run: Run) -> datetime:
     return datetime.min.replace(tzinfo=UTC)
 
 
+def _without_samples(line: bytes) -> bytes:
+    """They are most of a line, and its last field. Any other line is left as it is."""
+    head = line[: line.rfind(b'"')]
+    if head.endswith(_SAMPLES) and line.endswith(b"]}\n"):
+        return head.removesuffix(_SAMPLES) + b"}\n"
+    return line
+
+
 def _journal(folder: Path, problems: list[str]) -> pl.DataFrame:
     with contextlib.suppress(OSError, ValueError, pl.exceptions.PolarsError):
-        # As bytes, since polars would take a path for a pattern or an address.
-        cells = pl.read_ndjson((folder / JOURNAL).read_bytes(), schema=_SCHEMA)
+        with (folder / JOURNAL).open("rb", buffering=1 << 16) as journal:
+            cells = pl.read_ndjson(b"".join(map(_without_samples, journal)), schema=_SCHEMA)
         spellings = cells["params"].unique()
         is_whole = not any(cells[name].has_nulls() for name in _REQUIRED)
         # polars writes `params` out again as text, and leaves a backslash in it unescaped.

@@ -1,0 +1,133 @@
+import io
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nightly.made_up import cell, write_run
+from support.runner import benchrun
+
+from benchrun.nightly import verdict
+from benchrun.nightly.compare import compare
+from benchrun.store.run import STATUSES, Run
+
+
+def compared(old, new, threshold=0.05):
+    return compare(Run({}, old), Run({}, new), threshold)
+
+
+def written(comparison, form):
+    verdict.write(comparison, form, stream := io.StringIO())
+    return stream.getvalue()
+
+
+def command(tmp_path, old, new, *words, **environment):
+    folders = write_run(tmp_path / "old", old), write_run(tmp_path / "new", new, **environment)
+    return benchrun("compare", *folders, *words)
+
+
+def test_every_kind_of_change_is_listed_worst_first(tmp_path):
+    same = [cell(n) for n in range(10, 30)]
+    old = [*map(cell, range(1, 6)), cell(6, status="oom"), cell(7, status="wrong"), *same]
+    new = [cell(1, 1.2e-3), cell(2, 2e-3), cell(3, 5e-4), cell(4, status="timeout"), cell(6)]
+    new += [cell(7, status="wrong"), cell(8), *same]
+    done = command(tmp_path, old, new, "--format", "json", torch="2.12.0")
+    document = json.loads(done.stdout)
+    assert done.returncode == 1
+    assert [(c["verdict"], c["params"]["n"]) for c in document["cells"][:8]] == [
+        *[("broke", 4), ("slower", 2), ("slower", 1), ("missing", 5)],
+        *[("failing", 7), ("fixed", 6), ("faster", 3), ("added", 8)],
+    ]
+    assert document["environment_changes"] == ["torch 2.11.0 to 2.12.0"]
+
+
+def test_gains_and_old_failures_are_no_regression(tmp_path):
+    failing = cell(2, status="crash")
+    done = command(tmp_path, [cell(1), failing], [cell(1, 5e-4), failing])
+    assert done.returncode == 0
+    assert "Nothing got worse" in done.stdout
+
+
+@settings(max_examples=40)
+@given(st.sampled_from([None, *STATUSES]), st.sampled_from([None, *STATUSES]))
+def test_a_failure_is_a_regression_exactly_when_it_is_new(before, after):
+    old, new = ([cell(0), *([cell(status=s)] if s else [])] for s in (before, after))
+    sound = (None, "ok", "skipped")
+    assert compared(old, new).is_worse == (before in sound and after not in sound)
+
+
+def test_a_slowdown_must_pass_both_the_threshold_and_the_noise():
+    old, new = [cell()], [cell(time_s=1.08e-3, seed=1)]
+    assert compared(old, new).is_worse
+    assert not compared(old, new, threshold=0.1).is_worse
+    (noisy,) = compared([cell(noise=0.5)], [cell(time_s=1.08e-3, noise=0.5)]).findings
+    assert noisy.kind == "unsure"
+
+
+def test_processes_that_disagree_widen_the_noise():
+    def three(times_s):
+        samples_s = [s for time_s in times_s for s in cell(time_s=time_s)["samples_s"]]
+        return [cell(samples_s=samples_s, samples_per_repeat=[24] * 3)]
+
+    assert compared(three([1, 1, 1]), three([1.1, 1.1, 1.1])).is_worse
+    assert not compared(three([0.8, 1, 1.2]), three([0.9, 1.1, 1.3])).is_worse
+
+
+def test_a_whole_sweep_that_slows_is_a_regression_with_a_caution():
+    found = compared([cell(n) for n in range(20)], [cell(n, 1.2e-3, seed=1) for n in range(20)])
+    assert len(found.of_kind("slower")) == 20
+    assert "The whole sweep moved" in found.notes[0]
+
+
+@pytest.mark.parametrize("change", [{"device": "other"}, {"timer": "wall"}, {"cache": "warm"}])
+def test_another_method_is_refused_until_forced(tmp_path, change):
+    done = command(tmp_path, [cell()], [cell(**change)])
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"is {next(iter(change.values()))}, in 1 cell" in done.stderr
+    forced = benchrun("compare", tmp_path / "old", tmp_path / "new", "--force")
+    assert forced.returncode == 0
+    assert "Not like with like" in forced.stdout
+
+
+def test_what_cannot_be_compared_ends_with_status_2(tmp_path):
+    assert "no cell in common" in (done := command(tmp_path, [cell(1)], [cell(2)])).stderr
+    assert done.returncode == 2
+    (tmp_path / "new/run.json").write_text('{"format_version": 99}')
+    for words, cause in [
+        ([tmp_path], "not a run's folder"),
+        ([tmp_path / "new"], "new/run.json: its format version is 99"),
+        ([tmp_path / "old", "--threshold", "nan"], "not a percentage"),
+    ]:
+        done = benchrun("compare", tmp_path / "old", *words)
+        assert done.returncode == 2
+        assert cause in done.stderr
+
+
+def test_a_damaged_line_is_named_and_the_rest_compared(tmp_path):
+    done = command(tmp_path, [cell(1), cell(2)], [cell(1, samples_s="fast"), cell(2, 2e-3)])
+    assert done.returncode == 1
+    assert "new/results.jsonl:1" in done.stderr
+
+
+def test_markdown_fits_a_comment_and_keeps_the_worst():
+    def wide(n, *args, **more):
+        return cell(n, *args, params={"n": n, "label": "<b>|é" * 100}, **more)
+
+    new = [wide(n, 2e-3 + n * 1e-6) for n in range(300)]
+    for n in range(300, 600):
+        new.append(
+            wide(n, status="error", failure={"message": f"{n}" * 9000, "stack": "x\n" * 999})
+        )
+    text = written(compared([wide(n) for n in range(600)], new), "markdown")
+    assert len(text.encode()) < 65_536
+    assert "600 cells got worse" in text
+    assert "n=299 " in text
+    assert "<b>" not in text
+
+
+def test_no_control_character_reaches_the_terminal():
+    failure = {"message": "\x1b[2J", "stack": "\x07", "rerun": "\x1b", "phase": "\x1b"}
+    new = [cell(impl="\x1b[31m", status="error", failure=failure)]
+    text = written(compared([cell(impl="\x1b[31m")], new), "table")
+    assert text.replace("\n", "").isprintable()
+    assert r"\x1b[31m" in text
