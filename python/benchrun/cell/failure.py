@@ -48,7 +48,7 @@ def describe(error: BaseException) -> dict[str, Any]:
         return {"kind": "uncapturable", "reason": str(error)}
     stack = None
     if isinstance(error, Wrong | Misuse) or is_skip(error):
-        status = {Wrong: "wrong", Misuse: "error"}.get(type(error), "skipped")
+        status = "skipped" if is_skip(error) else "wrong" if isinstance(error, Wrong) else "error"
         message = str(error)
     else:
         status = "oom" if is_out_of_memory(error) else "error"

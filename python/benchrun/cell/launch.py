@@ -24,7 +24,7 @@ class _RunnersCopy:
 
 
 def _main() -> None:
-    sys.meta_path.append(_RunnersCopy)  # type: ignore[arg-type]
+    sys.meta_path.append(_RunnersCopy)
     spec = importlib.machinery.ModuleSpec(_NAME, None, is_package=True)
     spec.submodule_search_locations = [_FOLDER]
     sys.modules[_NAME] = importlib.util.module_from_spec(spec)

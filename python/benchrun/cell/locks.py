@@ -1,8 +1,8 @@
 """Makes the lock on a torch extension's build survive the death of its holder.
 
 torch's `FileBaton` is a file that exists while somebody builds, so a killed builder blocks all
-later ones for ever. A cell marks the baton as benchrun's, and holds an flock beside it, which the
-kernel lets go at death. A marked baton with a free flock is stale. Triton takes no lock, and
+later ones for ever. A cell's baton is a hard link to a guard file on which it holds an flock, and
+the kernel lets that go at death. Such a baton with a free flock is stale. Triton takes no lock, and
 Inductor's are flocks already.
 """
 
@@ -15,7 +15,7 @@ from typing import Any
 
 from .channel import Channel
 
-_MARK = b"benchrun"
+_GUARD = ".benchrun"
 _LIST = ".benchrun-locks"
 
 
@@ -33,11 +33,12 @@ def guard(channel: Channel, scratch: str) -> None:
         if channel.is_ours:
             channel.send("waiting", on=True)
         self.guard = _take_guard(path, 0)
-        while not try_acquire(self):  # somebody outside benchrun is building
-            time.sleep(self.wait_seconds)
-        os.write(self.fd, _MARK)
         if channel.is_ours:
             channel.send("waiting", on=False)
+        if not (_link(path) or try_acquire(self)):
+            print(f"waiting for {path}; if nothing is building there, remove it", file=sys.stderr)
+            while not (_link(path) or try_acquire(self)):
+                time.sleep(self.wait_seconds)
         return True
 
     def release_both(self: Any) -> None:
@@ -55,15 +56,22 @@ def clear_left_behind(scratch: str) -> None:
                 os.close(_take_guard(os.fsdecode(path), fcntl.LOCK_NB))
 
 
+def _link(path: str) -> bool:
+    with contextlib.suppress(OSError):
+        os.link(path + _GUARD, path)
+        return True
+    return False
+
+
 def _take_guard(path: str, flags: int) -> int:
-    guard = os.open(f"{path}.benchrun", os.O_CREAT | os.O_RDWR, 0o666)
+    guard = os.open(path + _GUARD, os.O_CREAT | os.O_RDWR, 0o666)
     try:
         fcntl.flock(guard, fcntl.LOCK_EX | flags)
     except BlockingIOError:
         raise
     except OSError:
         return guard  # a file system with no locks, where stale cannot be told from held
-    with contextlib.suppress(FileNotFoundError), open(path, "rb") as baton:
-        if baton.read() == _MARK:
+    with contextlib.suppress(FileNotFoundError):
+        if os.path.samefile(path, path + _GUARD):
             os.remove(path)
     return guard

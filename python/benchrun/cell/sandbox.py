@@ -6,10 +6,17 @@ import glob
 import os
 import re
 import resource
+import sys
 import tempfile
 
 from . import landlock, linux
 from .channel import Descriptors
+
+
+def search_path() -> str:
+    """PATH as if this interpreter's environment were activated, so that its ninja is found."""
+    own, path = os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)
+    return path if own in path.split(os.pathsep) else own + os.pathsep + path
 
 
 def pin_compile_caches() -> None:
@@ -52,12 +59,18 @@ def confine(scratch: str) -> None:
     landlock.restrict([scratch, *caches, *devices, "/proc/self"])
 
 
+def generated_code_folders() -> list[str]:
+    """Where Triton and Inductor write the modules that they import."""
+    triton_home = os.environ.get("TRITON_HOME", os.path.expanduser("~"))
+    triton = os.environ.get("TRITON_CACHE_DIR", os.path.join(triton_home, ".triton/cache"))
+    return list(filter(None, [triton, os.environ.get("TORCHINDUCTOR_CACHE_DIR")]))
+
+
 def _compile_caches() -> list[str]:
     home, setting = os.path.expanduser("~"), os.environ.get
     cache_home = setting("XDG_CACHE_HOME", os.path.join(home, ".cache"))
     return [
-        setting("TRITON_CACHE_DIR", os.path.join(setting("TRITON_HOME", home), ".triton/cache")),
-        os.environ["TORCHINDUCTOR_CACHE_DIR"],
+        *generated_code_folders(),
         setting("TORCH_EXTENSIONS_DIR", os.path.join(cache_home, "torch_extensions")),
         setting("PYTORCH_KERNEL_CACHE_PATH", os.path.join(cache_home, "torch/kernels")),
         setting("CUDA_CACHE_PATH", os.path.join(home, ".nv/ComputeCache")),

@@ -19,6 +19,7 @@ def serve(preload: str) -> None:
     requests = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
+    os.environ["PATH"] = sandbox.search_path()
     sandbox.pin_compile_caches()
     _import(preload)
     gc.freeze()  # or a cell's first collection would copy every page of these modules
@@ -26,7 +27,7 @@ def serve(preload: str) -> None:
     write_line(requests.fileno(), PROTOCOL)
     keepers: set[int] = set()
     while True:
-        if alarm[0] in select.select([requests, alarm[0]], [], [])[0]:
+        if alarm[0] in select.select([requests.fileno(), alarm[0]], [], [])[0]:
             os.read(alarm[0], 4096)
             _reap(keepers, os.WNOHANG)
             continue

@@ -6,6 +6,8 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 
+from . import sandbox
+
 # The environment's fingerprint covers these by version, and the rest are torch's own needs.
 _VERSIONED = frozenset({"torch", "torchgen", "functorch", "triton", "numpy", "sympy", "mpmath"})
 _NATIVE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".ptx", ".so")
@@ -35,7 +37,8 @@ class Sources:
         return {path: found for path in self._paths() if (found := digest(path))}
 
     def _paths(self) -> Iterator[str]:
-        generated = tuple(filter(None, map(os.environ.get, ("TMPDIR", "TORCHINDUCTOR_CACHE_DIR"))))
+        folders = [*sandbox.generated_code_folders(), os.environ.get("TMPDIR")]
+        generated = tuple(os.path.join(folder, "") for folder in folders if folder)
         for name in sys.modules.keys() - self._modules:
             self._modules.add(name)
             package = name.partition(".")[0]

@@ -61,9 +61,15 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _list(selection: Selection) -> None:
+    # Rows share their values, and spelling one may take a TOML parse. By identity, as 1 == 1.0.
+    spelt: dict[int, str] = {}
+
+    def word(value: object) -> str:
+        return spelt.get(id(value)) or spelt.setdefault(id(value), to_word(value))
+
     lines = []
     for row in (placed.row for placed in selection.rows):
-        head = f"{row.suite.name} bench={to_word(row.bench.name)} impl="
-        tail = "".join(f" {name}={to_word(value)}" for name, value in row.params.items())
-        lines += [f"{head}{to_word(impl)}{tail}\n" for impl in row.impls]
+        head = f"{row.suite.name} bench={word(row.bench.name)} impl="
+        tail = "".join([f" {name}={word(value)}" for name, value in row.params.items()])
+        lines += [f"{head}{word(impl)}{tail}\n" for impl in row.impls]
     sys.stdout.write(printable("".join(lines)))

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from benchrun.cell.sandbox import search_path
 from benchrun.errors import BenchrunError
 from benchrun.suite.model import Suite
 
@@ -25,7 +26,7 @@ def prepare(suite: Suite, log: Path | None = None) -> None:
                 suite.prepare,
                 shell=True,
                 cwd=suite.path.parent,
-                env={**os.environ, **dict(shared)},
+                env={**os.environ, "PATH": search_path(), **dict(shared)},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

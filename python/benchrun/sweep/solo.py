@@ -42,6 +42,7 @@ class Solo(contextlib.ExitStack):
 
     def __enter__(self) -> Self:
         faulthandler.enable()
+        os.environ["PATH"] = sandbox.search_path()
         self._answers = [os.memfd_create("answer") for _ in range(2)]
         if self._options.confine:
             if obstacle := landlock.obstacle():

@@ -49,6 +49,10 @@ def footprint(output: Parts) -> Footprint:
     return Footprint(*(sum(size for on, size in sizes if on == side) for side in (False, True)))
 
 
+def lacks_equality(value: Any) -> bool:
+    return not any("__eq__" in vars(kind) for kind in type(value).__mro__[:-1])
+
+
 def _children(value: Any) -> Mapping[Any, Any] | None:
     if isinstance(value, Mapping):
         return value
@@ -56,7 +60,7 @@ def _children(value: Any) -> Mapping[Any, Any] | None:
         return None if _vector(value) is not None else dict(enumerate(value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if type(value).__eq__ is object.__eq__ and not callable(value):
+    if lacks_equality(value) and not callable(value):
         return getattr(value, "__dict__", None)
     return None
 
@@ -80,6 +84,7 @@ def _from_python(value: Any) -> arrays.Array | None:
 
 
 def _normal(leaf: Any) -> Any:
+    array: Any
     if isinstance(leaf, list | tuple):
         array = _vector(leaf)
     elif isinstance(leaf, numpy.generic):

@@ -1,6 +1,5 @@
 """A case's `args` as they were: to copy for the reference, to restore, and to compare with."""
 
-import contextlib
 import copy
 from collections.abc import Container
 from typing import Any, NamedTuple
@@ -94,9 +93,12 @@ def _deep_copy(args: Arguments, replacements: dict[int, Any]) -> Arguments:
     """An argument that cannot be copied, such as a lock or a handle, is shared."""
     memo, copies = dict(replacements), list(args)
     for position, arg in enumerate(args):
-        trial = dict(memo)
-        with contextlib.suppress(Exception):
-            copies[position], memo = copy.deepcopy(arg, trial), trial
+        known = len(memo)
+        try:
+            copies[position] = copy.deepcopy(arg, memo)
+        except Exception:
+            for key in list(memo)[known:]:  # half-made copies
+                del memo[key]
     return tuple(copies)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..failure import Misuse
 from . import arrays, difference
-from .outputs import Parts, Path, label
+from .outputs import Parts, Path, label, lacks_equality
 
 _ZEROS_PASS = "a kernel that returns zeros would pass"
 
@@ -70,7 +70,7 @@ def _compare_part(path: Path, got: Any, expected: Any, tolerances: Any, slack: f
         if not (arrays.is_array(got) or arrays.is_array(expected)):
             if got == expected:
                 return Verdict()
-            if type(got) is type(expected) and type(got).__eq__ is object.__eq__ and slack == 1:
+            if type(got) is type(expected) and lacks_equality(got) and slack == 1:
                 raise Misuse(
                     f"{name} is a {type(got).__name__}, which cannot be compared; turn it into "
                     "values with `observe`, or set check=False"

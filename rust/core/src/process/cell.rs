@@ -152,6 +152,7 @@ impl<'a> CellProcess<'a> {
         } else if self.worked_s > timeout_s || self.waited_s > 2.0 * timeout_s {
             let message =
                 format!("no result in {timeout_s} s; if it is just slow, raise --timeout");
+            let message = message + &self.last_words();
             let failure = self.interrupt(Status::Timeout, message);
             self.end(Ending::Failed(failure));
         }
@@ -261,16 +262,13 @@ impl<'a> CellProcess<'a> {
         {
             self.stop.linger(SHUTDOWN_GAP)?;
         }
-        let mut message = match (&name, exit_code) {
+        let message = match (&name, exit_code) {
             _ if is_oom => format!("the kernel killed it for memory; {}", self.usage()),
             (Some(name), _) => format!("killed by {name}"),
             (_, Some(code)) => format!("exited with status {code} and no result"),
             _ => "its parent process was killed".into(),
         };
-        let last_words = self.log.last_words();
-        if !last_words.is_empty() {
-            message = format!("{message}\nits output ends:\n{last_words}");
-        }
+        let message = message + &self.last_words();
         let status = if is_oom { Status::Oom } else { Status::Crash };
         let failure = Failure {
             signal: name,
@@ -282,6 +280,13 @@ impl<'a> CellProcess<'a> {
             true => Ending::Crowded(failure),
             false => Ending::Failed(failure),
         })
+    }
+
+    fn last_words(&mut self) -> String {
+        match self.log.last_words() {
+            words if words.is_empty() => words,
+            words => format!("\nits output ends:\n{words}"),
+        }
     }
 
     /// What faulthandler wrote, less benchrun's own frames.

@@ -1,0 +1,93 @@
+"""Workloads that only a real GPU can get wrong."""
+
+import torch
+import torch.nn.functional as F
+
+import benchrun
+
+SLEEP_CYCLES = 1_000_000  # half a millisecond at 2 GHz
+
+
+def fault(impl, device):
+    x = torch.ones(1024, device=device)
+
+    def illegal(x):
+        storage = torch._C._construct_storage_from_data_pointer(4096, device, x.nbytes)
+        return x + torch.empty(0, device=device).set_(storage)
+
+    fns = {
+        "assert": lambda x: x[torch.tensor([9999], device=device)],
+        "illegal": illegal,
+        "spin": lambda x: torch.cuda._sleep(1 << 60),
+        "oom": lambda x: torch.empty(1 << 50, device=device),
+    }
+    return benchrun.Case(fns.get(impl, torch.neg), (x,), reference=lambda x: -x.cpu())
+
+
+def crowd(impl, device):
+    share = {"small": 0.3, "small_too": 0.3, "large": 0.75, "baseline": 0.3, "third": 0.3}[impl]
+    held = torch.empty(int(share * torch.cuda.mem_get_info()[1]), dtype=torch.uint8, device=device)
+    return benchrun.Case(held[:1024].zero_, check=False)
+
+
+def streams(impl, device):
+    x, side = torch.randn(1024, device=device), torch.cuda.Stream()
+    out, middle = torch.empty_like(x), torch.empty_like(x)
+    was_captured = torch.cuda.is_current_stream_capturing
+
+    def plain(x):
+        torch.cuda._sleep(SLEEP_CYCLES)
+        return -x
+
+    def unjoined(x):
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(SLEEP_CYCLES)
+        return -x
+
+    def joined(x):
+        side.wait_stream(torch.cuda.current_stream())
+        result = unjoined(x)
+        torch.cuda.current_stream().wait_stream(side)
+        return result
+
+    def left_out(x):
+        """A launch on the default stream, as from an extension that ignores the current one."""
+        result = torch.empty_like(x)
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            torch.neg(x, out=result)
+        torch.cuda._sleep(SLEEP_CYCLES)
+        return result
+
+    def left_out_of_the_middle(x):
+        if not was_captured():
+            torch.neg(x, out=middle)
+        torch.cuda._sleep(SLEEP_CYCLES)
+        return out.copy_(middle)
+
+    def synchronising(x):
+        x[0].item()
+        return plain(x)
+
+    def after_setup(x):
+        return plain(x)
+
+    fns = locals() | {"view": lambda x: x[:]}
+    if impl == "host_only":
+        return benchrun.Case(lambda: sum(range(100)))
+    reference = torch.neg if impl != "view" else torch.clone
+    setup = (lambda x: torch.cuda._sleep(5 * SLEEP_CYCLES)) if impl == "after_setup" else None
+    return benchrun.Case(fns[impl], (x,), reference=reference, setup=setup)
+
+
+def gemv(impl, device):
+    """Its weights, a third of the L2 cache, would stay there if nothing pushed them out."""
+    rows = torch.cuda.get_device_properties(device).L2_cache_size // 3 // 8192 // 8 * 8
+    x, w = (torch.randn(n, 4096, device=device, dtype=torch.bfloat16) for n in (1, rows))
+
+    def reference(x, w=w):
+        return x.double() @ w.double().T
+
+    more = {"reference": reference, "bytes": w.nbytes, "metrics": {"weight_bytes": w.nbytes}}
+    if impl == "closure":
+        return benchrun.Case(lambda x: F.linear(x, w), (x,), **more)
+    return benchrun.Case(F.linear, (x, w), **more)

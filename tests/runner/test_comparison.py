@@ -1,0 +1,103 @@
+import numpy
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benchrun.cell.checks import arrays, outputs
+from benchrun.cell.checks.snapshot import Snapshot
+from benchrun.cell.checks.verdict import compare
+
+SHAPES = st.lists(st.integers(1, 9), max_size=4).map(tuple)
+DTYPES = st.sampled_from([torch.float64, torch.float32, torch.bfloat16])
+
+
+def verdict(got, expected, tolerance=None):
+    return compare(outputs.parts(got), outputs.parts(expected), tolerance)
+
+
+def normal(shape, seed):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+@given(SHAPES, st.integers(1, 50))
+def test_blocks_cover_each_element_once_within_the_limit(shape, limit):
+    counts = numpy.zeros(shape, int)
+    for block in arrays.blocks(shape, limit):
+        assert counts[block].size <= limit
+        counts[block] += 1
+    assert (counts == 1).all()
+
+
+@given(SHAPES, DTYPES, st.integers(-30, 30), st.integers(0, 999))
+def test_rounding_passes_and_one_bad_element_fails_at_any_scale(shape, dtype, exponent, seed):
+    expected = normal(shape, seed) * 10.0**exponent
+    got = expected.to(dtype, copy=True)
+    assert verdict(got, expected).problem is None
+    assert verdict(got, expected, 0).problem is None
+    index = numpy.unravel_index(seed % got.numel(), shape)
+    got[index] += expected.abs().max()
+    where = f"output[{', '.join(map(str, index))}] is" if shape else "output is"
+    assert verdict(got, expected).problem.startswith(where)
+
+
+@settings(max_examples=50)
+@given(SHAPES.filter(bool), st.integers(1, 40), st.integers(0, 999), st.sampled_from([1e-3, 1]))
+def test_the_figures_do_not_depend_on_the_block_size(shape, limit, seed, noise):
+    expected = normal(shape, seed)
+    got = expected + noise * normal(shape, seed + 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrays, "HOST_BLOCK", limit)
+        found = verdict(got, expected)
+    assert found.max_abs == (got - expected).abs().max().item()
+    assert found.relative_l2 == pytest.approx(((got - expected).norm() / expected.norm()).item())
+    assert found.argmax_equal == torch.equal(got.argmax(-1), expected.argmax(-1))
+
+
+@pytest.mark.parametrize(
+    ("got", "expected", "tolerance", "passes"),
+    [
+        (torch.tensor([2**60]), torch.tensor([2**60 + 1]), None, False),
+        (torch.tensor([True]), torch.tensor([True]), None, True),
+        (torch.tensor([0.0]), torch.tensor([-0.0]), 0, False),
+        (torch.tensor([torch.inf]), torch.tensor([-torch.inf]), None, False),
+        (torch.tensor([1j]), numpy.array([1j]), None, True),
+        (torch.tensor([1j]), torch.tensor([-1j]), None, False),
+        (torch.tensor([1.1]).to(torch.float8_e4m3fn), torch.tensor([1.1]), None, True),
+        (torch.eye(3).to_sparse(), torch.eye(3), None, True),
+        (torch.empty(0, 3), torch.empty(0, 3), None, True),
+        (numpy.full(4, 1e200), numpy.full(4, 2e200), None, False),
+        (numpy.zeros(4), numpy.full(4, 1e-200), None, False),
+        (torch.tensor(0.1).item(), 0.1, None, True),
+        ([1, "a"], (1, "a"), None, True),
+        (10**30, 10**30 + 1, None, False),
+        (None, torch.ones(1), None, False),
+        ((1.0, 1.0), (1.01, 1.0), (0.1, 0), True),
+        ({"a": 1.0, "b": 1.0}, {"a": 1.0, "b": 1.01}, {"a": 0.1}, False),
+        (torch.full((99,), 1.02), torch.ones(99), 0.01, False),
+    ],
+)
+def test_each_kind_of_value_is_judged(got, expected, tolerance, passes):
+    assert (verdict(got, expected, tolerance).problem is None) == passes
+
+
+def test_a_snapshot_notices_and_undoes_a_change_in_any_kind_of_argument():
+    module = torch.nn.BatchNorm1d(2)
+    args = ([3, 1], numpy.zeros((2, 3)).T, {"x": torch.full((2,), torch.nan)}, bytearray(2), module)
+    snapshot = Snapshot(args)
+
+    def changes():
+        return list(filter(None, map(snapshot.change_in, snapshot.inputs)))
+
+    assert changes() == []
+    args[0].sort()
+    args[1][2, 1] = args[2]["x"][1] = args[3][0] = module.running_mean[0] = 1
+    assert changes() == [
+        *["args[0]", "args[1][2, 1]", "args[2]['x'][1]", "args[3]"],
+        "args[4]._buffers['running_mean'][0]",
+    ]
+    copies = snapshot.copies()
+    assert (copies[0], copies[4].running_mean[0]) == ([3, 1], 0)
+    assert copies[4].weight.requires_grad
+    snapshot.restore(range(5))
+    assert changes() == []
