@@ -1,6 +1,6 @@
 # make run     build, install into .venv, and run the KDA suite; ARGS="..." adds options
 # make test    every check and every test; ARGS="..." goes to pytest
-# make wheel   a wheel in dist/, for a machine with no cargo
+# make wheel   a wheel in dist/, for a machine with no cargo; ARGS="..." goes to maturin
 # PYTHON=... chooses the interpreter that .venv is made from.
 
 BIN := .venv/bin
@@ -22,7 +22,7 @@ test: lint test-rust test-python
 install: .venv/.benchrun
 
 wheel: install
-	$(BIN)/maturin build --release --locked --out dist
+	$(BIN)/maturin build --release --locked --out dist $(ARGS)
 
 lint: can-test install
 	$(BIN)/ruff format --check
