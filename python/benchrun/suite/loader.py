@@ -1,13 +1,12 @@
 """From a path or a bundled name to a checked suite."""
 
 import os
-import re
 from pathlib import Path
 
 from benchrun.errors import BenchrunError
 from benchrun.suite.bench import OWN_KEYS, read_bench
 from benchrun.suite.document import Document, Node
-from benchrun.suite.model import Bench, Settings, Suite
+from benchrun.suite.model import DEVICE_CHOICE, Bench, Settings, Suite
 from benchrun.suite.settings import SETTING_KEYS, locate, neighbours, read_settings
 from benchrun.suite.spelling import listed, quoted, suggest
 
@@ -17,7 +16,6 @@ _BUNDLED = Path(__file__).parent.parent / "suites"
 _RUN_KEYS = (*SETTING_KEYS, "device", "prepare")
 _HOMES = dict.fromkeys(OWN_KEYS, "in a [[bench]]") | dict.fromkeys(_RUN_KEYS, "in [run]")
 _HOMES |= {key: f"in [bench.{key}]" for key in ("params", "axes", "quick", "report")}
-_DEVICE = re.compile(r"auto|cpu|cuda(:all|:[0-9]+(,[0-9]+)*)?")
 
 
 def bundled_suites() -> dict[str, Path]:
@@ -78,6 +76,6 @@ def _stem(path: Path) -> str:
 
 
 def _read_device(node: Node) -> str:
-    if not _DEVICE.fullmatch(node.text()):
+    if not DEVICE_CHOICE.fullmatch(node.text()):
         raise node.must_be('"auto", "cpu", "cuda", "cuda:N", "cuda:N,N" or "cuda:all"')
     return node.text()

@@ -1,5 +1,6 @@
 """A suite once it is read and checked."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,6 +10,7 @@ Params: TypeAlias = Mapping[str, Any]
 
 TIMERS = ("graph", "events", "wall")
 CACHES = ("cold", "warm")
+DEVICE_CHOICE = re.compile(r"auto|cpu|cuda(:all|:[0-9]+(,[0-9]+)*)?")
 
 
 @dataclass(frozen=True)
