@@ -8,7 +8,7 @@ import pytest
 from support.runner import sweep
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SUITES = re.findall(r"^\| `benchrun examples/(\S+)", (EXAMPLES / "README.md").read_text(), re.M)
+SUITES = re.findall(r"^\| `benchrun examples/(\S+toml)", (EXAMPLES / "README.md").read_text(), re.M)
 
 
 @pytest.fixture(scope="module")
