@@ -95,12 +95,12 @@ def _import_kernel() -> Callable[..., object]:
     every cell. So the packages above the one module are left unrun, and the dispatcher, whose only
     other version of this launcher is for Ascend, is turned off.
     """
-    if "fla" not in sys.modules:
-        os.environ.setdefault("FLA_DISABLE_BACKEND_DISPATCH", "1")
-        for name in ("fla", "fla.ops", "fla.ops.kda", "fla.ops.utils"):
-            spec = importlib.util.find_spec(name)
-            if spec is None:
-                raise benchrun.Skip("fla is not installed: pip install fla-core")
+    if importlib.util.find_spec("fla") is None:
+        raise benchrun.Skip("fla is not installed: pip install fla-core")
+    os.environ.setdefault("FLA_DISABLE_BACKEND_DISPATCH", "1")
+    importlib.import_module("fla")
+    for name in ("fla.ops", "fla.ops.kda", "fla.ops.utils"):
+        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
             sys.modules[name] = importlib.util.module_from_spec(spec)
     module = importlib.import_module("fla.ops.kda.fused_recurrent")
     launcher: Callable[..., object] = module.fused_recurrent_kda_fwd
