@@ -15,6 +15,9 @@ threshold=${THRESHOLD:-5}
 run=$store/runs/$night
 site=$store/site
 
+if [[ -s $run/status ]]; then # this night is over, and has been reported
+    exit "$(<"$run/status")"
+fi
 mkdir -p "$run" "$site" || exit 2
 rm -f "$site/verdict.md"
 
@@ -29,7 +32,7 @@ fi
 "$benchrun" history "$store/runs" --threshold "$threshold" --output "$site/history.html" || exit 2
 
 status=0
-if [[ -e $store/last-good && ! $store/last-good -ef $run ]]; then
+if [[ -e $store/last-good ]]; then
     for page in verdict.md index.html; do
         "$benchrun" compare "$store/last-good" "$run" --threshold "$threshold" --output "$site/$page"
         status=$?
@@ -37,6 +40,7 @@ if [[ -e $store/last-good && ! $store/last-good -ef $run ]]; then
     done
 else
     cp "$site/report.html" "$site/index.html"
+    ((swept == 0)) || echo "Some cells failed in the first run: see $site/report.html"
 fi
 
 if ((status == 0)); then
@@ -44,4 +48,5 @@ if ((status == 0)); then
 else
     cat "$site/verdict.md"
 fi
+echo "$status" >"$run/status"
 exit "$status"

@@ -59,6 +59,40 @@ def test_a_path_into_the_working_tree_is_moved_for_the_old_side(tmp_path):
     assert (done.returncode, verdicts(document)) == (1, {1: "broke"}), done.stderr
 
 
+def test_an_editable_installs_import_hook_is_overruled_for_the_old_side(tmp_path):
+    project, site = Project(tmp_path / "repo", run=""), tmp_path / "site"
+    (info := site / "lib-1.0.dist-info").mkdir(parents=True)
+    (info / "METADATA").write_text("Name: lib\nVersion: 1.0\n")
+    (info / "direct_url.json").write_text('{"dir_info": {"editable": true}}')
+    (site / "sitecustomize.py").write_text(
+        "import sys, importlib.util\n"
+        "class Hook:\n"
+        "    def find_spec(name, *_):\n"
+        f"        path = {str(project.root / 'src/lib.py')!r}\n"
+        "        if name == 'lib': return importlib.util.spec_from_file_location(name, path)\n"
+        "sys.meta_path.append(Hook)\n"
+    )
+    project.write("raise ValueError('new code')")
+    done, document = ab(project, env={"PYTHONPATH": str(site)})
+    assert (done.returncode, verdicts(document)) == (1, {1: "broke"}), done.stderr
+    assert "new code" in document["cells"][0]["new"]["failure"]["message"]
+
+
+def test_each_side_is_tuned_once_and_its_winner_is_tried_again(tmp_path):
+    project = Project(tmp_path / "repo")
+    (project.root / "suite_workload.py").write_text(
+        "import importlib, benchrun\n"
+        "def build(n, config):\n"
+        "    work = importlib.import_module('lib').work\n"
+        "    return benchrun.Case(lambda: work(n), candidates=[{'block': 1}])\n"
+    )
+    project.commit()
+    project.write("os.abort()")
+    assert ab(project, "--tune")[0].returncode == 1
+    tries = [(cell["config"], bool(cell["candidates"])) for cell in records(tmp_path / "out/old")]
+    assert tries == [({"block": 1}, True), ({"block": 1}, False)]
+
+
 def test_an_old_side_that_imports_new_code_is_refused(tmp_path):
     project = Project(tmp_path / "repo")
     with (project.root / "suite_workload.py").open("a") as workload:

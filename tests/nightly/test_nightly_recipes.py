@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from nightly.project import Project
-from support.runner import records
+from support.runner import records, sweep
 
 EXAMPLES = Path(__file__).parents[2] / "examples/nightly"
 
@@ -33,11 +33,13 @@ def test_cron_is_silent_until_something_breaks_and_keeps_the_last_good_run(proje
         done = subprocess.run(command, env=env | {"NIGHT": name}, capture_output=True, text=True)
         return done.returncode, done.stdout + done.stderr
 
-    assert night("1") == night("1") == (0, "")
-    assert len(records(tmp_path / "bench/runs/1")) == 1
+    cut_short = sweep(project.suite, out=tmp_path / "bench/runs/1")
+    assert night("1") == (0, "")
+    assert records(cut_short.folder) == cut_short.cells
     project.write("os.abort()")
     status, mail = night("2")
     assert (status, "1 cell got worse" in mail) == (1, True)
+    assert night("2") == (1, "")
     assert os.readlink(tmp_path / "bench/last-good") == "runs/1"
     pages = {path.name for path in (tmp_path / "bench/site").iterdir()}
     assert pages == {"index.html", "report.html", "history.html", "verdict.md"}

@@ -24,7 +24,13 @@ class Ledger:
 
     def enter(self, record: Record, written_in: Path) -> None:
         """Takes a record as the core wrote it, whose baseline was the other side."""
-        own = {**record, "baseline": None, "speedup": None, "speedup_ci": None, "paired": None}
+        own: Record = {
+            **record,
+            "baseline": None,
+            "speedup": None,
+            "speedup_ci": None,
+            "paired": None,
+        }
         own["log"] = record["log"] and os.path.relpath(record["log"], self.folder)
         impl = self._baselines[own["suite"], own["bench"]]
         self._records[cell_key(own)] = own

@@ -53,10 +53,10 @@ class Turns:
                 cell["log"] = str(folder / cell["log"])
                 cell["labels"]["side"] = side.name
                 if side.name == "old":  # whose tree is gone by the time anyone reads this
-                    suite = self._paths.get(planned["suite"], planned["suite"])
+                    name = placed.row.suite.name
                     sets = [f"--set={word}" for word in cell_values(placed.row, cell["impl"])]
-                    words = [sys.executable, "-m", "benchrun", "ab", suite, *again, *sets]
-                    cell["rerun"] = shlex.join(words)
+                    words = [sys.executable, "-m", "benchrun", "ab", self._paths.get(name, name)]
+                    cell["rerun"] = shlex.join([*words, *again, *sets])
                 row = self._rows.setdefault(cell_key(planned | cell), {**planned, "cells": []})
                 row["cells"].insert(0, cell)
                 row["has_baseline"] = len(row["cells"]) == 2

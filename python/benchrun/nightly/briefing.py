@@ -70,7 +70,8 @@ def _lines(briefing: Briefing, width: int) -> Iterator[Line]:
         yield []
         yield from ([(line, "warn")] for line in wrapped(note, 0))
     yield []
-    yield from ([(line, briefing.tone or "strong")] for line in wrapped(briefing.headline, 0))
+    tone: str = briefing.tone or "strong"
+    yield from ([(line, tone)] for line in wrapped(briefing.headline, 0))
 
 
 def write_markdown(briefing: Briefing, stream: TextIO) -> None:

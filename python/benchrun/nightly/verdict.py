@@ -96,7 +96,7 @@ def _brief(comparison: Comparison, titles: Mapping[str, str]) -> Briefing:
 
 def _described(run: Run) -> str:
     commit, date = commit_of(run), date_of(run)
-    parts = [run.folder and str(run.folder), date and f"{date} UTC", commit and f"commit {commit}"]
+    parts = [str(run.folder or ""), date and f"{date} UTC", commit and f"commit {commit}"]
     return ", ".join(filter(None, parts))
 
 
