@@ -133,7 +133,15 @@ def main(argv: Sequence[str]) -> int:
     if shortfalls := list(watch.shortfalls(submission)):
         raise BenchrunError("\n".join([*shortfalls, f"finished cells are kept; to go on: {again}"]))
     folders = list(map(submission.shard_folder, submission.indices))
-    return merge_and_show(folders, out, Leave(mixed_devices=args.allow_mixed_devices), args.format)
+    leave = Leave(mixed_devices=args.allow_mixed_devices)
+    try:
+        return merge_and_show(folders, out, leave, args.format)
+    except BenchrunError as error:
+        place = shlex.quote(str(out))
+        raise BenchrunError(
+            f"{error}\nevery shard has finished; the command that joins them is: "
+            f"benchrun merge {place}/shards/* --out {place}"
+        ) from None
 
 
 def _select(args: argparse.Namespace, words: list[str]) -> tuple[Selection, list[str]]:

@@ -48,6 +48,7 @@ def launch(
         submission.mark(index, "")
     awaited = [job.id for job in queued if job.index is None]
     if is_preparing := prepares and not queued:
+        submission.log("prepare").unlink(missing_ok=True)  # an old failure would mislead
         awaited = [_submit(submission, request, "prepare", [])]
     throttle = f"%{request.max_running}" if request.max_running else ""
     words = [f"--array={slurm.ranges(indices)}{throttle}", f"--signal=B:USR1@{_WARNING_S}"]
