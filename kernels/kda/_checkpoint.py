@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """Moving a checkpoint between global and shared memory, while the program does other work.
 
 It moves chunk by chunk. `table` describes the chunks to the bulk copy engine, or is None to use

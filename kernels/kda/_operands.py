@@ -67,7 +67,7 @@ class Storage:
 
     def chunked(self, states: torch.Tensor) -> torch.Tensor:
         """A view of `states` [..., K, V] in the shape of a matrix."""
-        return states.unflatten(-2, (-1, self.matrices.shape[5])).mT
+        return torch.unflatten(states, -2, (-1, self.matrices.shape[5])).mT
 
     def resolve(self, slots: torch.Tensor) -> torch.Tensor:
         """`slots` as indices, with the spare for padding."""

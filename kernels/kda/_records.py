@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """Records inside a kernel: loading them, and applying them to a checkpoint.
 
 n records advance a checkpoint by one product of rank n:

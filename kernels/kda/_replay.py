@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """The forward pass that leaves records: compact, inline and precompute.
 
 One program serves a (request, head). A token needs what its key and query, decayed back to the

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """The tokens of one round among themselves: what each reads of what the earlier ones wrote."""
 
 from triton.experimental import gluon

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """Tiles on the tensor cores, and vectors with one element for each thread.
 
 A program has K / 32 warps, so that a vector of K channels costs one instruction for each step.

@@ -1,3 +1,5 @@
+# mypy: disable-error-code="assignment"
+# A kernel grows its tuples at compile time, and cannot annotate them.
 """A token inside a kernel: loading it, and its activations."""
 
 from typing import Any

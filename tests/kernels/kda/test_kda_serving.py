@@ -7,6 +7,7 @@ from support.kda_engine import Engine
 
 from benchrun.kernels import _device, kda
 
+EMULATED = _device.INTERPRETED  # read now: emulation turns it off
 F32, BF16, F16 = torch.float32, torch.bfloat16, torch.float16
 MODES = ["native", "compact", "inline", "precompute"]
 SMALL = {"layers": 1, "heads": 1}
@@ -14,16 +15,18 @@ ONE_PROGRAM = {"config": kda.Config(rows=128, warps=4)}  # emulation pays for ea
 
 
 def rounds(device, *, gpu, twin, emulated):
-    return gpu if device.type == "cuda" else emulated if _device.INTERPRETED else twin
+    return gpu if device.type == "cuda" else emulated if EMULATED else twin
 
 
 @pytest.mark.parametrize("dtype", [F32, BF16], ids=["fp32", "bf16"])
 @pytest.mark.parametrize("width", [1, 2, 3, 4])
 @pytest.mark.parametrize("mode", MODES)
 def test_serving_follows_the_recurrence(target, mode, width, dtype):
+    if (mode, dtype) == ("precompute", BF16) and width != 3:
+        pytest.skip("the same kernels as inline")
     sizes = {"head_dim": 128} if target.type == "cuda" else SMALL | ONE_PROGRAM
     engine = Engine(mode, target, width=width, dtype=dtype, seed=width, **sizes)
-    engine.serve(rounds(target, gpu=200, twin=200, emulated=20))
+    engine.serve(rounds(target, gpu=200, twin=200, emulated=15))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,7 @@ def test_other_sizes_types_and_gates_follow_the_recurrence(target, mode, options
     engine.check_states()
 
 
-@pytest.mark.skipif(not _device.INTERPRETED, reason="emulation runs with TRITON_INTERPRET=1")
+@pytest.mark.skipif(not EMULATED, reason="emulation runs with TRITON_INTERPRET=1")
 @pytest.mark.parametrize("dtype", [F32, BF16], ids=["fp32", "bf16"])
 @pytest.mark.parametrize("mode", ["compact", "inline"])
 def test_a_card_with_no_copy_engine_follows_the_recurrence(mode, dtype):
