@@ -18,20 +18,12 @@ from benchrun.report.formats import FORMATS
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 SAMPLES = 50
-# From the event to the frame after it, so that layout and paint count.
-TIMED = """(async () => {{
-  const start = performance.now();
-  {}
-  await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
-  return performance.now() - start;
-}})()"""
 TABLE = "document.querySelectorAll('[data-widget=table]')[1]"
 ACTIONS = {
     "sort by time": f"[...{TABLE}.querySelectorAll('th')].find(h => h.innerText == 'time').click()",
     "filter": f"Object.assign({TABLE}.querySelector('input'), {{value: 'triton'}}).oninput()",
     "open a row": f"{TABLE}.querySelector('tbody tr').click()",
-    "draw the roofline": "document.querySelector('[data-widget=chart]').scrollIntoView();"
-    "await new Promise(requestAnimationFrame); await new Promise(requestAnimationFrame)",
+    "draw the roofline": "document.querySelector('[data-widget=chart]').scrollIntoView()",
 }
 
 
@@ -87,11 +79,24 @@ def time_page(page: Path) -> None:
     if driver.CHROMIUM is None:
         sys.exit("Chromium is not installed, so the page was not timed")
     with driver.Browser() as browser:
-        start = time.perf_counter()
-        browser.open(page)
-        print(f"{'open the page':<18}{time.perf_counter() - start:6.2f} s")
-        for name, script in ACTIONS.items():
-            print(f"{name:<18}{browser.evaluate(TIMED.format(script)) / 1000:6.2f} s")
+        browser.call("Performance.enable", timeDomain="threadTicks")
+
+        def busy_s() -> float:
+            """The CPU time of the page's thread, which a loaded machine does not stretch."""
+            metrics = browser.call("Performance.getMetrics")["metrics"]
+            return float(next(m["value"] for m in metrics if m["name"] == "ThreadTime"))
+
+        before_s = 0.0  # opening counts all that the thread has done
+        for name, script in {"open the page": None, **ACTIONS}.items():
+            start = time.perf_counter()
+            if script is None:
+                browser.open(page)
+            else:
+                browser.evaluate(script)
+                browser.settle()  # so that layout and paint count
+            wall_s, after_s = time.perf_counter() - start, busy_s()
+            print(f"{name:<18}{wall_s:6.2f} s{after_s - before_s:6.2f} s of CPU")
+            before_s = after_s
 
 
 def main() -> None:

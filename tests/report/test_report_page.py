@@ -172,6 +172,16 @@ def test_ten_thousand_cells_sort_as_one_table_while_a_hundred_are_in_the_documen
     assert [row[:3] for row in rows(page)] == [["5000", "a", "5.00 ms"]]
 
 
+def test_on_a_page_of_many_benches_a_far_table_is_built_when_it_is_scrolled_to(show):
+    cells = [cell(bench=f"b{b}", params={"n": n}) for b in range(12) for n in range(100)]
+    page = show(written(run_of(*cells), "html"))
+    last = "[...document.querySelectorAll('[data-widget=table]')].at(-1)"
+    assert page.evaluate(f"{last}.querySelectorAll('tr.opens').length") == 0
+    page.evaluate(f"{last}.scrollIntoView()")
+    page.settle()
+    assert page.evaluate(f"{last}.querySelectorAll('tr.opens').length") == 100
+
+
 def test_a_chart_with_labels_leaves_a_gap_for_a_missing_value(show, tmp_path):
     built, labels = Page("nights"), ["Monday", "Tuesday", "Wednesday"]
     built.chart(Chart("time", [Series("a", [1, None, 3])], y=Axis(unit="seconds"), labels=labels))

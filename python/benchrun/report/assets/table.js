@@ -3,6 +3,8 @@
 
 const PAGE_ROWS = 100;
 const FEW_ROWS = 8;
+const EAGER_ROWS = 1000; // once the document has this many, a table waits until it is scrolled to
+const ROW_HEIGHT_PX = 26;
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
 const textOf = (entry) => (typeof entry === "string" ? entry : entry[0]);
@@ -149,4 +151,18 @@ class TableWidget {
       return chart ? [drawChart(box, chart)] : [];
     }));
   }
+}
+
+let eagerRows = 0;
+
+function tableWidget(host, data, readDetails) {
+  const rows = Math.min(data.rows.length, PAGE_ROWS);
+  const build = () => {
+    host.style.height = "";
+    new TableWidget(host, data, readDetails);
+  };
+  eagerRows += rows;
+  if (eagerRows <= EAGER_ROWS) return build();
+  host.style.height = `min(${(rows + 2) * ROW_HEIGHT_PX}px, 85vh)`;
+  whenNear(host, build);
 }
