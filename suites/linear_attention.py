@@ -14,7 +14,7 @@ import benchrun
 from benchrun.kernels.linear_attention import linear_attention, reference
 
 Carry = tuple[Tensor, Tensor]
-Form = Callable[[Tensor, Tensor, Tensor, Carry], tuple[Tensor, tuple[Tensor, ...]]]
+Form = Callable[[Tensor, Tensor, Tensor, Carry], Any]  # returns y and the final carry
 
 FORMS: dict[str, Form] = {
     "einsum": reference.einsum,
@@ -24,6 +24,9 @@ FORMS: dict[str, Form] = {
 }
 FLOAT32_TOLERANCE = 1e-5
 TF32_TOLERANCE = 1.6e-2
+# In the first token's dq and dk, terms of up to 0.5 cancel. TF32 leaves 1e-3 of them, which is a
+# third of a typical element of dq at 4096 tokens.
+TF32_CANCELLING_TOLERANCE = 0.125
 
 
 def build(
@@ -55,14 +58,20 @@ def build(
         least_bytes += 7 * tokens_bytes + carry_bytes
 
     fn = functools.partial(_step, form)
+    tolerance: float | dict[str, float] | None = FLOAT32_TOLERANCE if dtype == "float32" else None
     if peer:
-        _tune(functools.partial(fn, *args))
+        tolerance = {
+            part: TF32_CANCELLING_TOLERANCE
+            if normalize and part in ("dq", "dk")
+            else TF32_TOLERANCE
+            for part in _tune(functools.partial(fn, *args))
+        }
     exact = functools.partial(_exact, normalize)
     return benchrun.Case(
         fn,
         args=args,
         reference=lambda *args: _step(exact, *(x.double() for x in args)),
-        tolerance=TF32_TOLERANCE if peer else FLOAT32_TOLERANCE if dtype == "float32" else None,
+        tolerance=tolerance,
         flops=products * 2 * groups * length * channels**2,
         bytes=least_bytes,
     )
@@ -110,10 +119,10 @@ def _fla(normalize: bool) -> Form:
     return form
 
 
-def _tune(call: Callable[[], object]) -> None:
+def _tune(call: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
     """Lets fla try all its configurations, compiled side by side and each timed for 10 ms.
 
-    Triton keeps the winners on disk for later cells.
+    Returns the result of `call`. Triton keeps the winners on disk for later cells.
     """
     import triton
 
@@ -142,4 +151,4 @@ def _tune(call: Callable[[], object]) -> None:
             return run(tuner, *args, **kwargs)
 
     with mock.patch.object(triton.runtime.Autotuner, "run", run_tuned):
-        call()
+        return call()

@@ -69,8 +69,9 @@ def _linear_attention_backward_q(
 
         zeros = tl.zeros(k.shape, tl.float32)
         scores = _pieces.product(dys, _pieces.transposed(vs), tl.zeros(causal.shape, tl.float32))
-        n = _pieces.product(_pieces.split(tl.where(causal, scores, 0.0), PIECES), ks, zeros)
-        n = _pieces.product(dys, before, n)
+        # Two pieces at least: an early token's dq is the difference of a few scores.
+        scores = _pieces.split(tl.where(causal, scores, 0.0), 2 if PIECES == 1 else PIECES)
+        n = _pieces.accumulate(_pieces.product(scores, ks, zeros), dys, before)
         s = _pieces.accumulate(s, _pieces.transposed(ks), vs)
         if PIECES == 1:
             zs = _pieces.product(lower, ks, zs)

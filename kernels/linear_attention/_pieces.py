@@ -30,7 +30,7 @@ _PEEL = tl.constexpr("""{
 @triton.jit
 def split(x: tl.tensor, PIECES: tl.constexpr) -> tl.tuple:
     """The leading pieces of `x`, largest first."""
-    pieces = ()
+    pieces = ()  # type: tl.tuple
     for _ in tl.static_range(PIECES - 1):
         x = x.to(tl.float32)
         if _INTERPRETED:
@@ -47,7 +47,7 @@ def split(x: tl.tensor, PIECES: tl.constexpr) -> tl.tuple:
 
 @triton.jit
 def transposed(pieces: tl.tuple) -> tl.tuple:
-    result = (tl.trans(pieces[0]),)
+    result = (tl.trans(pieces[0]),)  # type: tl.tuple
     for i in tl.static_range(1, len(pieces)):
         result += (tl.trans(pieces[i]),)
     return result
@@ -55,11 +55,11 @@ def transposed(pieces: tl.tuple) -> tl.tuple:
 
 @triton.jit
 def product(a: tl.tuple, b: tl.tuple, total: tl.tensor) -> tl.tensor:
-    """total + a·b, without terms below the last piece of b."""
+    """total + a·b, without terms below the finer operand's last piece."""
     # Small terms go first, because tensor cores truncate as they accumulate.
-    for order in tl.static_range(len(b) - 1, -1, -1):
+    for order in tl.static_range(max(len(a), len(b)) - 1, -1, -1):
         for i in tl.static_range(order + 1):
-            if i < len(a):
+            if i < len(a) and order - i < len(b):
                 left, right = a[i], b[order - i]
                 if _INTERPRETED:  # which has no bfloat16 arithmetic
                     left, right = left.to(tl.float32), right.to(tl.float32)

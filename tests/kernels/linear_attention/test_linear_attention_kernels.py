@@ -152,6 +152,14 @@ def test_the_first_tokens_dq_cancels_in_bfloat16(device):
     assert dq[:, 0].abs().max() < 1e-6
 
 
+def test_an_early_dq_survives_nearly_equal_values_in_bfloat16(device):
+    q, k, v, _, _ = operands(device, 4, dtype=torch.bfloat16)
+    inputs = [q, k, v[:, :1] + v / 64]
+    dq = differentiate(linear_attention, inputs)[1]
+    expected = differentiate(reference.chunked, [x.double() for x in inputs])[1]
+    assert_near([dq], [expected], TOLERANCES[dq.dtype])
+
+
 def test_a_second_derivative_is_refused(device):
     q, k, v, _, _ = operands(device, 3)
     y = linear_attention(q.requires_grad_(), k, v)
