@@ -11,7 +11,6 @@ _MAX_ROW = 32768
 """The longest row of scores that one program holds in registers."""
 _MAX_TILE = 16384
 """The most scores that a step of the segmented kernel holds."""
-_TUNE = (1024, 3)
 
 
 @triton.jit
@@ -184,8 +183,8 @@ def block_sums(
         if width <= widest:
             _whole_rows_kernel[grid](
                 *arguments, width, causal, causal or n != width,
-                _TUNE[1] if width * scores.element_size() <= 32768 else 1,
-                num_warps=min(16, max(1, width // _TUNE[0])),
+                3 if width * scores.element_size() <= 32768 else 1,
+                num_warps=min(16, max(1, width // 1024)),
             )  # fmt: skip
         else:
             width = min(widest, _MAX_TILE // pool.ratio)

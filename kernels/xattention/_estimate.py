@@ -13,9 +13,6 @@ from ._arguments import pooling, score_shape
 from ._product import Schedule, grid, operand, schedule, tiling_for, visible_tiles
 from ._shares import WHOLE, shares_kernel
 
-_FINISH = (4096, 4)
-_HOPPER = (1, True, True)
-
 
 @triton.jit
 def _finish_kernel(
@@ -113,7 +110,10 @@ def estimate(
     shares = q.new_empty((*shape, runs), dtype=share_dtype)
     out = q.new_empty(batch, heads, *pool.shape)
     tiles = min(triton.next_power_of_2(plan.column_tiles), 2048 // pool.ratio)
-    step = min(tiles, max(1, _FINISH[0] // (pool.ratio * runs)))
+    # One warp sums a small block with no barrier: with four, the estimate at 16K and r = 8 takes
+    # 19% longer on an H200.
+    shares_per_step, warps = (2048, 1) if pool.ratio <= 16 else (4096, 4)
+    step = min(tiles, max(1, shares_per_step // (pool.ratio * runs)))
     queries = operand(q, stride, tiling.rows, tiling.depth)
     keys = operand(k, stride, tiling.columns, tiling.depth, width=run)
     arguments = (shares, log_mass, plan, n, pool.scale_base2, heads // k.shape[1], stride, head_dim)
@@ -124,7 +124,7 @@ def estimate(
 
             hopper.shares_kernel[grid(plan, device)](
                 *hopper.with_layouts(queries), *hopper.with_layouts(keys), *arguments,
-                tiling.group, causal, ragged, *_HOPPER, num_warps=4,
+                tiling.group, causal, ragged, num_warps=4,
             )  # fmt: skip
         else:
             shares_kernel[grid(plan, device)](
@@ -134,6 +134,6 @@ def estimate(
         _finish_kernel[(batch * heads * pool.shape[0],)](
             shares, log_mass, out, plan, pool.live_rows, *pool.shape,
             tiling.rows, tiling.columns, causal, run, pool.ratio, tiles, step,
-            num_warps=_FINISH[1],
+            num_warps=warps,
         )  # fmt: skip
     return out

@@ -92,9 +92,6 @@ def _compute(
     GROUP: gl.constexpr,
     CAUSAL: gl.constexpr,
     RAGGED: gl.constexpr,
-    SKEW: gl.constexpr,
-    WIDE: gl.constexpr,
-    FENCE: gl.constexpr,
     FIRST_ROW: gl.constexpr,
 ) -> None:
     left, right, full, empty = ring
@@ -105,8 +102,8 @@ def _compute(
     STORED: gl.constexpr = gl.BlockedLayout(
         [1, 1, RUNS // 4], [8, 1, 4], [4, 1, 1], order=[2, 1, 0]
     )
-    if SKEW > 0 and FIRST_ROW > 0:
-        mbarrier.wait(lead, 0)
+    if FIRST_ROW > 0:
+        mbarrier.wait(lead, 0)  # until the other warpgroup is a step ahead
     count = 0
     for slot in range(gl.program_id(0), plan.slots, gl.num_programs(0)):
         pending = hopper.warpgroup_mma_init(gl.zeros((64, 256), gl.float32, MMA))
@@ -119,16 +116,15 @@ def _compute(
             # This waits for the step before, whose stage is then free.
             pending = hopper.warpgroup_mma_init(hopper.warpgroup_mma_wait(1, deps=[pending]))
             mbarrier.arrive(empty.index((count + STAGES - 1) % STAGES), pred=step > 0)
-            if SKEW > 0 and FIRST_ROW == 0:
-                mbarrier.arrive(lead, pred=count == min(SKEW, STEPS - 1))
+            if FIRST_ROW == 0:
+                mbarrier.arrive(lead, pred=count == min(1, STEPS - 1))
             count += 1
         head, row, column = locate(slot, plan, 128, 256, GROUP, CAUSAL)
         tile = hopper.warpgroup_mma_wait(0, deps=[pending]).reshape(64, RUN, RUNS)
         mbarrier.arrive(empty.index((count + STAGES - 1) % STAGES))
-        if FENCE:
-            # This passes at once. It ends a basic block, or ptxas would delay that arrival until
-            # half of the softmax is done.
-            mbarrier.wait(lead, 0)
+        # This passes at once. It ends a basic block, or ptxas would delay that arrival until half
+        # of the softmax is done.
+        mbarrier.wait(lead, 0)
 
         rows = row * 128 + FIRST_ROW + _index(tile, 0)
         share, log = softmax_by_runs(
@@ -137,9 +133,7 @@ def _compute(
         )  # fmt: skip
         first = (head * plan.column_tiles + column).to(gl.int64) * plan.row_tiles * 128
         gl.store(log_mass + first + rows, log)
-        share = share.to(gl.float16)
-        if WIDE:
-            share = gl.convert_layout(share, STORED)
+        share = gl.convert_layout(share.to(gl.float16), STORED)
         at = shares + (first + row * 128 + FIRST_ROW) * RUNS
         gl.store(at + _index(share, 0) * RUNS + _index(share, 2), share)
 
@@ -163,9 +157,6 @@ def shares_kernel(
     GROUP: gl.constexpr,
     CAUSAL: gl.constexpr,
     RAGGED: gl.constexpr,
-    SKEW: gl.constexpr,
-    WIDE: gl.constexpr,
-    FENCE: gl.constexpr,
 ) -> None:
     """Tiles are 128 × 256 × 64, of 16-bit operands. Launch it with four warps."""
     STAGES: gl.constexpr = 4
@@ -184,9 +175,9 @@ def shares_kernel(
     gl.warp_specialize(
         [
             (_compute, (ring, lead, shares, log_mass, plan, n, scale,
-                        STEPS, GROUP, CAUSAL, RAGGED, SKEW, WIDE, FENCE, gl.constexpr(0))),
+                        STEPS, GROUP, CAUSAL, RAGGED, gl.constexpr(0))),
             (_compute, (ring, lead, shares, log_mass, plan, n, scale,
-                        STEPS, GROUP, CAUSAL, RAGGED, SKEW, WIDE, FENCE, gl.constexpr(64))),
+                        STEPS, GROUP, CAUSAL, RAGGED, gl.constexpr(64))),
             (_load, (q_body, q_tail, q_tail_tile, k_body, k_tail, k_tail_tile, ring, plan,
                      SHARING, STRIDE, PARTS, GROUP, CAUSAL)),
         ],
