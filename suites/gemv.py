@@ -13,7 +13,7 @@ from benchrun.kernels import gemv
 
 Linear = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
-_READ_BLOCK = 4096
+_READ_BLOCK = 4096  # 2048 is no faster on an H200, and 8192 is 2% slower
 
 
 def kernel(impl: str, device: torch.device, m: int, n: int, k: int) -> benchrun.Case:

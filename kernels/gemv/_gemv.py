@@ -2,10 +2,9 @@
 
 import torch
 
-from .. import _device
-from . import _operands
+from . import _opaque, _operands
 from ._kernels import MAX_M
-from ._plan import plan
+from ._plan import allocate, plan
 
 
 def gemv(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -28,7 +27,7 @@ def multiply(
     op: str, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None
 ) -> torch.Tensor:
     """`gemv`, with errors in the name of `op`."""
-    device = _operands.check(op, x=x, weight=weight, bias=bias)
+    _operands.check(op, x=x, weight=weight, bias=bias)
     _operands.check_half(op, x=x, weight=weight, bias=bias)
     _operands.check_contiguous(op, x=x, weight=weight, bias=bias)
     if weight.ndim != 2 or weight.numel() == 0:
@@ -45,6 +44,11 @@ def multiply(
         )
     if bias is not None and bias.shape != (n,):
         raise ValueError(f"{op}: bias has shape {tuple(bias.shape)}; expected ({n},)")
-    if _device.capability(device) < 80:
-        raise ValueError(f"{op}: {device} is below compute capability 8.0; use linear() instead")
-    return plan(x.shape, n, device, x.dtype, bias is not None).run(x, weight, bias)
+    return (_operator if torch.compiler.is_compiling() else _run)(x, weight, bias)
+
+
+def _run(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return plan(x.shape, weight.shape[0], x.device, x.dtype, bias is not None).run(x, weight, bias)
+
+
+_operator = _opaque.operator("gemv", _run, allocate)

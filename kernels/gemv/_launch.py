@@ -53,10 +53,6 @@ class Launch:
         self._binary: tuple[Any, ...] = ()
 
     def __call__(self, *tensors: torch.Tensor | None) -> None:
-        if torch.compiler.is_dynamo_compiling():
-            # A traced address would outlive the tensor that it came from.
-            torch.compiler.disable(self.__call__)(*tensors)
-            return
         pointers = []
         low_bits = 0
         for tensor in tensors:

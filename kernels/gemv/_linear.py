@@ -12,9 +12,9 @@ import torch.nn.functional as F
 from torch.autograd import forward_ad
 
 from .. import _device
-from . import _launch, _mode
+from . import _launch, _mode, _opaque
 from ._kernels import MAX_M
-from ._plan import Plan, plan
+from ._plan import Plan, allocate, plan
 
 # A subclass (quantised, sharded, fake) has its own idea of linear, and may have no storage.
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
@@ -31,8 +31,7 @@ def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = No
         x.shape, weight.shape, None if bias is None else bias.shape
     ):
         # One opaque node, so that the compiled code too reads the mode on each call.
-        y: torch.Tensor = torch.ops.benchrun.linear(x, weight, bias)
-        return y
+        return _operator(x, weight, bias)
     return F.linear(x, weight, bias)
 
 
@@ -109,11 +108,4 @@ def _tensors_fit(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
     )
 
 
-def _result_like(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
-    return x.new_empty((*x.shape[:-1], weight.shape[0]))
-
-
-# Not `custom_op`, whose Python wrappers would run on every call.
-torch.library.define("benchrun::linear", "(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
-torch.library.impl("benchrun::linear", "CUDA", _dispatch)
-torch.library.register_fake("benchrun::linear", _result_like)
+_operator = _opaque.operator("linear", _dispatch, allocate)

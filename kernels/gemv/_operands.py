@@ -7,15 +7,15 @@ from .. import _device
 _HALF = (torch.bfloat16, torch.float16)
 
 
-def check(op: str, **tensors: torch.Tensor | None) -> torch.device:
-    """Returns the GPU of `tensors`, after checking that none of them needs a gradient."""
+def check(op: str, **tensors: torch.Tensor | None) -> None:
+    """Checks that `tensors` share a GPU, and that none of them needs a gradient."""
     for name, tensor in tensors.items():
         if tensor is not None and tensor.requires_grad and torch.is_grad_enabled():
             raise ValueError(
                 f"{op}: {name} requires a gradient, but this kernel has no backward pass; "
                 "detach it, or call under torch.no_grad()"
             )
-    return _device.shared(op, **tensors)
+    _device.shared(op, **tensors)
 
 
 def check_half(op: str, **tensors: torch.Tensor | None) -> None:

@@ -10,15 +10,21 @@ from .. import _device
 from . import _kernels, _tiling
 from ._launch import Launch
 
+# Between two kernels memory idles for about as long as 2 MiB take to read. A prefetch of 4 MiB made
+# lone calls 1 to 2% slower on an H200, and of 8 MiB made chains slower too.
+_PREFETCH_ELEMENTS = 1 << 20
+_LEAD_ELEMENTS = 1 << 21  # still to be read when the next kernel may start
+# Roughly what starts at once, and so can prefetch: whichever of the two covers more.
+_RESIDENT_ROWS = 8192
+_RESIDENT_PROGRAMS = 264
 
-def overlap(
-    n: int, k: int, tiling: _tiling.Tiling, mb: float = 4, lead: float = 1e9
-) -> tuple[int, int, int]:
-    head_rows = min(n, max(8192, 264 * tiling.rows))
-    head = min(k, triton.cdiv(int(mb * 2**19) // head_rows, 64) * 64)
-    left = int(lead * 2**19) // head_rows
+
+def _overlap_sizes(n: int, k: int, tiling: _tiling.Tiling) -> tuple[int, int, int]:
+    """The kernels' `head`, `head_rows` and `release_at`."""
+    rows = min(n, max(_RESIDENT_ROWS, _RESIDENT_PROGRAMS * tiling.rows))
+    head = min(k, triton.cdiv(_PREFETCH_ELEMENTS // rows, 64) * 64)
     step = tiling.columns * tiling.slices
-    return head, head_rows, max(-1, (k - left - 1) // step * step)
+    return head, rows, max(-1, (k - _LEAD_ELEMENTS // rows - 1) // step * step)
 
 
 class Plan:
@@ -26,15 +32,19 @@ class Plan:
 
     def __init__(self, x_shape: torch.Size, n: int, device: torch.device) -> None:
         m, k = math.prod(x_shape[:-1]), x_shape[-1]
+        capability = _device.capability(device)
+        if capability < 80:
+            raise ValueError(f"gemv: {device} is below compute capability 8.0; use linear()")
         tiling = _tiling.choose(m, n, k)
-        self.beats_cublas = _tiling.beats_cublas(m, n, k, _device.capability(device))
+        self.beats_cublas = _tiling.beats_cublas(m, n, k, capability)
         self._y_shape = (*x_shape[:-1], n)
-        tile = (triton.next_power_of_2(m), tiling.rows, tiling.columns, tiling.slices)
+        tokens = max(triton.next_power_of_2(m), 2 if tiling.tensor_cores else 1)
+        tile = (tokens, tiling.rows, tiling.columns, tiling.slices)
         self._launch = Launch(
             _kernels.by_tensor_cores if tiling.tensor_cores else _kernels.by_multiply_add,
             device,
             triton.cdiv(n, tiling.rows),
-            (m, n, k, *overlap(n, k, tiling), math.gcd(k, 8), *tile, tiling.stages),
+            (m, n, k, *_overlap_sizes(n, k, tiling), math.gcd(k, 8), *tile, tiling.stages),
             warps=tiling.warps,
         )
 
@@ -42,6 +52,10 @@ class Plan:
         y = x.new_empty(*self._y_shape)  # unpacked, the sizes parse 0.9 µs sooner
         self._launch(x, weight, bias, y)
         return y
+
+
+def allocate(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None) -> torch.Tensor:
+    return x.new_empty((*x.shape[:-1], weight.shape[0]))
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,6 +1,9 @@
-"""Which tile serves which shape, and where it beats cuBLAS. All of it was measured on an H100."""
+"""Which tile serves which shape, and where it beats cuBLAS. From sweeps on an H100 and an H200."""
 
+import math
 from typing import NamedTuple
+
+_MULTIPROCESSORS = 132  # of both cards
 
 
 class Tiling(NamedTuple):
@@ -23,20 +26,50 @@ def _fma(rows: int, warps: int, stages: int) -> Tiling:
 
 
 def choose(m: int, n: int, k: int) -> Tiling:
-    if m <= 4 and n <= 128:
-        return _fma(1, 16, 1)
-    if m == 1:
-        if k <= 256:
-            return _fma(4, 1, 1)
-        return _fma(2, 8, 1) if n <= 1024 else _fma(8 if 1536 < n <= 4096 else 4, 4, 3)
-    if m <= 4 and n <= 256:
-        return _fma(2, 8, 1)
-    if n <= 2048:
+    """Memory is busy only with several MB of loads in flight, so fewer rows take longer steps."""
+    if m == 1 and (n <= 5120 or k > 2048):
+        return _for_one_row(n, k)
+    if n <= 512:
+        if m > 4:
+            return _dot(4, 256, 8, 8, 3)
+        return _fma(1, 16, 1) if n <= 128 and m == 2 else _fma(2, 8, 1)
+    if n <= 1024:
         return _dot(8, 256, 4, 4, 4)
-    if n <= 4096:
+    if n <= 2048:
         return _dot(16, 128, 4, 4, 5)
-    return _dot(8, 256, 4, 4, 4) if k > 4096 else _dot(32, 128, 4, 4, 3)
+    if n <= 5120:
+        return _dot(16, 128, 4, 4, 3)
+    return _for_tall_weights(m, n, k)
+
+
+def _for_one_row(n: int, k: int) -> Tiling:
+    if k <= 256:
+        return Tiling(False, 8, 128, 1, 4, 1)
+    if n <= 1024:
+        return _fma(1, 16 if n <= 512 and k > 2048 else 8, 1)
+    return _fma(1, 4, 1) if n <= 5120 else _fma(8, 4, 3)
+
+
+def _for_tall_weights(m: int, n: int, k: int) -> Tiling:
+    if n > 16384 and k >= 8192:
+        return _dot(16, 256, 4, 4, 3)
+    if m > 4:
+        # Each program reads all of x, so tall tiles pay, provided that they load the SMs evenly.
+        programs_per_sm = n / 64 / _MULTIPROCESSORS
+        if programs_per_sm < 0.8 * math.ceil(programs_per_sm):
+            return _dot(32, 128, 1, 2, 4)
+        return _dot(64, 128, 1, 4, 4 if 8192 < n < 16384 else 6)
+    if n <= 8192 or k <= 2048:
+        return _dot(32, 128, 4, 4, 3)
+    return _dot(8, 256, 4, 4, 3) if n < 16384 else _dot(32, 128, 1, 2, 4)
 
 
 def beats_cublas(m: int, n: int, k: int, capability: int) -> bool:
-    return capability == 90 and k % 8 == 0
+    """cuBLAS splits a long k among SMs, and has the better tiles for many short rows."""
+    if capability != 90 or k % 8:
+        return False
+    if n <= 1024:
+        return (1 if m <= 4 else 256) <= k <= 8192
+    if n <= 4096:
+        return (1536 if m <= 4 else 2048) <= k <= 20480
+    return k == 2048 or 3584 <= k <= 32768

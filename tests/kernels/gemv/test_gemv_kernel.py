@@ -1,9 +1,27 @@
+import re
+
 import pytest
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchrun.kernels.gemv import gemv, reference
+from benchrun.kernels.gemv import _plan, _tiling, gemv, reference
+
+# Each tiling that some shape takes, with the most rows of x that it serves.
+TILINGS = {
+    _tiling.choose(m, n, k): m
+    for m in range(1, 9)
+    for n in (128, 512, 1024, 2048, 4096, 8192, 11008, 14336, 16384, 32768)
+    for k in (128, 2048, 4096, 8192)
+}
+
+
+@pytest.fixture(params=TILINGS, ids=lambda tiling: "-".join(str(int(size)) for size in tiling))
+def tiling(request, monkeypatch):
+    monkeypatch.setattr(_tiling, "choose", lambda m, n, k: request.param)
+    _plan.plan.cache_clear()
+    yield request.param
+    _plan.plan.cache_clear()
 
 
 def operands(device, m, n, k, *, offset=0, dtype=None):
@@ -36,6 +54,22 @@ def assert_matches_reference(x, weight, bias=None):
 def test_any_size_and_offset_matches_the_reference(device, m, n, k, offset, biased):
     x, weight, bias = operands(device, m, n, k, offset=offset)
     assert_matches_reference(x, weight, bias if biased else None)
+
+
+def test_each_tiling_handles_ragged_edges(device, tiling):
+    k = 2 * tiling.slices * tiling.columns + 24
+    assert_matches_reference(*operands(device, max(1, TILINGS[tiling] - 1), tiling.rows + 3, k))
+
+
+def test_each_tiling_compiles_with_wide_loads_and_waits_before_them(compiled, tiling):
+    gemv(*operands(torch.device("cpu"), TILINGS[tiling], 16, 24, dtype=torch.bfloat16)[:2])
+    (kernel,) = compiled
+    ptx = kernel.asm["ptx"]
+    first_load = re.search(r"cp\.async\.c[ag]\.\S+|ld\.global\S*", ptx)
+    if tiling.slices * tiling.columns >= 256:
+        assert re.search(r"\.cg\.|\.v4\.b32", first_load[0])
+    assert kernel.metadata.launch_pdl == (kernel.metadata.target.arch == 90)
+    assert ("griddepcontrol.wait" in ptx[: first_load.start()]) == kernel.metadata.launch_pdl
 
 
 def test_a_vector_gives_a_vector(device):
@@ -113,6 +147,13 @@ def test_a_call_sees_the_x_and_the_weight_that_the_calls_before_it_wrote(device,
         graph.replay()
         torch.testing.assert_close(replayed, expected, rtol=0, atol=0)
         torch.testing.assert_close(recur(lambda: None), expected, rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_the_gemv_compiles_with_no_graph_break(device):
+    tensors = operands(device, 4, 48, 512)
+    compiled = torch.compile(gemv, fullgraph=True, backend="aot_eager")
+    assert torch.equal(compiled(*tensors), gemv(*tensors))
 
 
 @pytest.mark.gpu
