@@ -6,11 +6,11 @@ import torch
 import triton
 import triton.language as tl
 
-from ..gemv import _operands, _overlap
+from ..gemv import _opaque, _operands, _overlap
 from ..gemv._launch import Launch
 
-_TILE_ELEMENTS = 256
-_WARPS = 4
+_TILE_ELEMENTS = 512
+_WARPS = 8
 
 
 def gated_delta_prepare(
@@ -26,7 +26,7 @@ def gated_delta_prepare(
         bias: (H,) float32.
     """
     op = "gated_delta_prepare"
-    device = _operands.check(op, a=a, b=b, neg_exp_a_log=neg_exp_a_log, bias=bias)
+    _operands.check(op, a=a, b=b, neg_exp_a_log=neg_exp_a_log, bias=bias)
     _operands.check_half(op, a=a, b=b)
     _operands.check_contiguous(op, neg_exp_a_log=neg_exp_a_log, bias=bias)
     if neg_exp_a_log.dtype != torch.float32 or bias.dtype != torch.float32:
@@ -51,12 +51,28 @@ def gated_delta_prepare(
                 f"{op}: the columns of {name} are {tensor.stride(1)} apart, but must be adjacent; "
                 f"pass {name}.contiguous()"
             )
-    rows = a.shape[0]
-    g, beta = a.new_empty((rows, heads)), a.new_empty((rows, heads))
+    return (_operator if torch.compiler.is_compiling() else _run)(a, b, neg_exp_a_log, bias)
+
+
+def _allocate(
+    a: torch.Tensor, b: torch.Tensor, neg_exp_a_log: torch.Tensor, bias: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    rows, heads = a.shape[0], bias.shape[0]
+    return a.new_empty(rows, heads), a.new_empty(rows, heads)
+
+
+def _run(
+    a: torch.Tensor, b: torch.Tensor, neg_exp_a_log: torch.Tensor, bias: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    g, beta = _allocate(a, b, neg_exp_a_log, bias)
+    rows, heads = g.shape
     if rows and heads:
-        launch = _prepare(device, a.dtype, rows, a.stride(0), b.stride(0), heads)
+        launch = _prepare(a.device, a.dtype, rows, a.stride(0), b.stride(0), heads)
         launch(a, b, neg_exp_a_log, bias, g, beta)
     return g, beta
+
+
+_operator = _opaque.operator("gated_delta_prepare", _run, _allocate)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,11 +6,14 @@ import torch
 import triton
 import triton.language as tl
 
-from ..gemv import _operands, _overlap
+from ..gemv import _opaque, _operands, _overlap
 from ..gemv._launch import Launch
 
-_TILE_ELEMENTS = 1024
-_WARPS = 4
+# (elements, warps). With few rows, the time is that of one thread's instructions, so each thread
+# takes a single element.
+_TILE = (1024, 8)
+_SMALL_TILE = (128, 4)
+_SMALL_ELEMENTS = 1 << 14
 
 
 def partial_rope_qk(
@@ -28,7 +31,7 @@ def partial_rope_qk(
         sin: Like `cos`.
     """
     op = "partial_rope_qk"
-    device = _operands.check(op, q=q, k=k, cos=cos, sin=sin)
+    _operands.check(op, q=q, k=k, cos=cos, sin=sin)
     _operands.check_half(op, q=q, k=k, cos=cos, sin=sin)
     _operands.check_contiguous(op, q=q, k=k, cos=cos, sin=sin)
     if q.ndim != 3 or k.ndim != 3 or q.shape[::2] != k.shape[::2]:
@@ -36,19 +39,35 @@ def partial_rope_qk(
             f"{op}: q and k have shapes {tuple(q.shape)} and {tuple(k.shape)}; "
             "expected (rows, Hq, D) and (rows, Hk, D)"
         )
-    rows, hq, dim = q.shape
+    rows, _, dim = q.shape
     if cos.ndim != 2 or cos.shape != sin.shape or cos.shape[0] != rows:
         raise ValueError(
             f"{op}: cos and sin have shapes {tuple(cos.shape)} and {tuple(sin.shape)}; "
             f"expected ({rows}, R) for both"
         )
-    hk, rotary = k.shape[1], cos.shape[1]
+    rotary = cos.shape[1]
     if rotary % 2 or not 0 < rotary <= dim:
         raise ValueError(f"{op}: cos and sin are {rotary} wide; expected an even R, 0 < R ≤ {dim}")
-    q_out, k_out = torch.empty_like(q), torch.empty_like(k)
+    return (_operator if torch.compiler.is_compiling() else _run)(q, k, cos, sin)
+
+
+def _allocate(
+    q: torch.Tensor, k: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    return torch.empty_like(q), torch.empty_like(k)
+
+
+def _run(
+    q: torch.Tensor, k: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
+    q_out, k_out = _allocate(q, k, cos, sin)
+    (rows, hq, dim), hk = q.shape, k.shape[1]
     if rows and hq + hk:
-        _prepare(device, q.dtype, rows, hq, hk, dim, rotary)(q, k, cos, sin, q_out, k_out)
+        _prepare(q.device, q.dtype, rows, hq, hk, dim, cos.shape[1])(q, k, cos, sin, q_out, k_out)
     return q_out, k_out
+
+
+_operator = _opaque.operator("partial_rope_qk", _run, _allocate)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -56,11 +75,12 @@ def _prepare(
     device: torch.device, dtype: torch.dtype, rows: int, hq: int, hk: int, dim: int, rotary: int
 ) -> Launch:
     channels = triton.next_power_of_2(dim)
-    heads = max(1, _TILE_ELEMENTS // channels)
+    elements, warps = _SMALL_TILE if rows * max(hq, hk) * channels <= _SMALL_ELEMENTS else _TILE
+    heads = max(1, elements // channels)
     tiles = triton.cdiv(max(hq, hk), heads)
     scalars = (hq, hk, dim, rotary, tiles, heads, channels)
     # A fused multiply-add would differ from torch where x·cos overflows or underflows.
-    return Launch(_rope, device, rows * tiles, scalars, warps=_WARPS, fuse_multiply_add=False)
+    return Launch(_rope, device, rows * tiles, scalars, warps=warps, fuse_multiply_add=False)
 
 
 @triton.jit

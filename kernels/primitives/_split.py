@@ -6,7 +6,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..gemv import _operands, _overlap
+from ..gemv import _opaque, _operands, _overlap
 from ..gemv._launch import Launch
 
 _TILE_ELEMENTS = 1024
@@ -24,7 +24,7 @@ def split_qkv_broadcast(
         packed: (rows, (q_heads + k_heads + v_heads)·D): the query heads, then keys, then values.
     """
     op = "split_qkv_broadcast"
-    device = _operands.check(op, packed=packed)
+    _operands.check(op, packed=packed)
     _operands.check_half(op, packed=packed)
     _operands.check_contiguous(op, packed=packed)
     if min(q_heads, k_heads, v_heads) < 1:
@@ -38,11 +38,28 @@ def split_qkv_broadcast(
             f"{op}: packed has shape {tuple(packed.shape)}; expected (rows, {heads}·D) "
             f"for {q_heads} + {k_heads} + {v_heads} heads"
         )
-    rows, dim = packed.shape[0], packed.shape[1] // heads
-    q, k, v = (packed.new_empty((rows, v_heads, dim)) for _ in range(3))
+    run = _operator if torch.compiler.is_compiling() else _run
+    return run(packed, q_heads, k_heads, v_heads)
+
+
+def _allocate(
+    packed: torch.Tensor, hq: int, hk: int, hv: int
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    q = packed.new_empty(packed.shape[0], hv, packed.shape[1] // (hq + hk + hv))
+    return q, torch.empty_like(q), torch.empty_like(q)
+
+
+def _run(
+    packed: torch.Tensor, hq: int, hk: int, hv: int
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    q, k, v = _allocate(packed, hq, hk, hv)
+    rows, _, dim = q.shape
     if rows and dim:
-        _prepare(device, packed.dtype, rows, q_heads, k_heads, v_heads, dim)(packed, q, k, v)
+        _prepare(packed.device, packed.dtype, rows, hq, hk, hv, dim)(packed, q, k, v)
     return q, k, v
+
+
+_operator = _opaque.operator("split_qkv_broadcast", _run, _allocate)
 
 
 @functools.lru_cache(maxsize=1024)

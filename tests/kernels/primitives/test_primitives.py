@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchrun.kernels import primitives
-from benchrun.kernels.primitives import reference
+from benchrun.kernels.primitives import _gate, _rope, _split, reference
 
 quick = settings(max_examples=12, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
@@ -57,7 +57,7 @@ def test_split_copies_the_right_heads(normal, rows, counts, dim):
 
 @quick
 @given(
-    rows=st.integers(0, 3),
+    rows=st.sampled_from([0, 1, 3, 9]),
     hq=st.integers(1, 20),
     hk=st.integers(1, 20),
     sizes=st.sampled_from([(2, 2), (7, 6), (80, 20), (128, 64), (128, 128)]),
@@ -162,12 +162,14 @@ def test_a_graph_of_dependent_primitives_replays_on_new_inputs(normal):
 
 
 @pytest.mark.gpu
-def test_the_primitives_run_inside_compiled_code(normal):
+def test_the_primitives_compile_with_no_graph_break(normal):
     args = normal(1024, 80 * 128), normal(1024, 64), normal(48).float()
-    assert_same_bits(torch.compile(layer, backend="aot_eager")(*args), layer(*args))
+    assert_same_bits(torch.compile(layer, fullgraph=True, backend="aot_eager")(*args), layer(*args))
 
 
 def test_each_primitive_compiles_to_one_launch(compiled):
+    for module in (_gate, _rope, _split):
+        module._prepare.cache_clear()  # the CPU stands in for each card in turn
     packed, cos = torch.empty(4, 80 * 128).bfloat16(), torch.empty(4, 64).bfloat16()
     layer(packed, cos, torch.empty(48))
     assert [kernel.name for kernel in compiled] == ["_split", "_rope", "_gate"]
