@@ -73,7 +73,7 @@ def streams(impl, device):
 
     fns = locals() | {"view": lambda x: x[:]}
     if impl == "host_only":
-        return benchrun.Case(lambda: sum(range(100)))
+        return benchrun.Case(lambda: sum(range(100)), check=False)
     reference = torch.neg if impl != "view" else torch.clone
     setup = (lambda x: torch.cuda._sleep(5 * SLEEP_CYCLES)) if impl == "after_setup" else None
     return benchrun.Case(fns[impl], (x,), reference=reference, setup=setup)

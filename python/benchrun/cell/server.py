@@ -50,6 +50,8 @@ def _import(preload: str) -> None:
         return
     import torch.utils.file_baton  # noqa: F401
 
+    from .timers import events, graph  # noqa: F401
+
     with contextlib.suppress(ImportError):
         import triton.language
         import triton.runtime.cache

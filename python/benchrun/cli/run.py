@@ -4,13 +4,16 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchrun import _core
 from benchrun.cli import COMMANDS, arguments
 from benchrun.cli.streams import say
 from benchrun.suite.values import to_word
-from benchrun.sweep.selection import Selection
 from benchrun.text import printable
+
+if TYPE_CHECKING:
+    from benchrun.sweep.selection import Selection
 
 _EPILOG = """other commands, each with its own --help:
 {commands}
@@ -48,6 +51,9 @@ def main(argv: Sequence[str]) -> int:
         command.error("--retry-failed needs --resume")
     if args.tune and args.tuned:
         command.error("--tune searches, and --tuned uses an earlier search; give one of them")
+
+    from benchrun.sweep.selection import Selection
+
     selection = Selection(args.suites, arguments.to_options(args))
     for note in selection.notes:
         say(note)
@@ -60,7 +66,7 @@ def main(argv: Sequence[str]) -> int:
     return sweep(selection, args.out, args.format, resume=args.resume, retry=args.retry_failed)
 
 
-def _list(selection: Selection) -> None:
+def _list(selection: "Selection") -> None:
     # Rows share their values, and spelling one may take a TOML parse. By identity, as 1 == 1.0.
     spelt: dict[int, str] = {}
 

@@ -21,7 +21,8 @@ PlannedRow: TypeAlias = dict[str, Any]
 PlannedCell: TypeAlias = dict[str, Any]
 
 _PROBES = Path(__file__).with_name("probes.py")
-_PROBE_SETTINGS = Settings(timeout_s=60.0, cache="warm")
+# Not in a graph, where a copy becomes a memcpy node and reaches two thirds of an H200's bandwidth.
+_PROBE_SETTINGS = Settings(timeout_s=60.0, timer="events", cache="warm")
 # A pure read beats a copy by a tenth, and fp8 doubles bf16. A CPU's ceilings are far rougher.
 _HEADROOM = {"cuda": (1.25, 2.5), "cpu": (4.0, 16.0)}
 
