@@ -45,6 +45,8 @@ def test_each_side_is_prepared_and_a_tree_equals_itself(tmp_path):
     prepare = """prepare = 'echo "$BENCHRUN_SIDE" > src/built; echo "$BENCHRUN_TREE"'"""
     project = Project(tmp_path / "repo", run=f'pythonpath = ["src"]\n{prepare}')
     project.write("assert open(__file__[:-6] + 'built').read()[:3] == os.environ['BENCHRUN_SIDE']")
+    (project.root / "src/lib.py").rename(project.root / "linked.py")
+    (project.root / "src/lib.py").symlink_to("../linked.py")
     project.commit()
     done, document = ab(project, "--threshold", "1e6")
     assert (done.returncode, verdicts(document)) == (0, {1: "same"}), done.stderr

@@ -113,12 +113,12 @@ def _compare(args: argparse.Namespace) -> Comparison:
         files = {name: ledger.imported() for name, ledger in turns.ledgers.items()}
         if isinstance(against, Commit) and old.root:
             imports.demand_no_leak(files["old"], against, old.root)
+        paired = imports.pair_up(files["old"], files["new"], (old.root, new.root))
         _demand_comparable(list(first.values()))
         with _on_the_new_side():
             shared = [(f.old, f.new) for f in first.values() if f.old and f.new]
             notes = old.notes + vet_methods(shared, force=args.force)
         findings = trial.judge(turns, first, args.threshold, say)
-    paired = imports.pair_up(files["old"], files["new"], (old.root, new.root))
     versions = [{**side.header["environment"], "interpreter": None} for side in (old, new)]
     if versions[0] == versions[1] and all(p["relation"] in ("equal", "same file") for p in paired):
         notes.append(
