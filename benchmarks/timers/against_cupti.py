@@ -16,7 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import kernels
+import calls
 import torch
 import triton.testing
 from torch.autograd import DeviceType
@@ -31,20 +31,20 @@ def sweep() -> list[dict[str, Any]]:
     return list(json.loads(done.stdout)["cells"])
 
 
-def cupti_us(call: Callable[[], object], calls: int) -> float:
+def cupti_us(call: Callable[[], object], count: int) -> float:
     """The median, over back-to-back calls, of the time that each one's kernels ran."""
     call()
     torch.cuda.synchronize()
     with profile(activities=[ProfilerActivity.CUDA], acc_events=True) as profiler:
         torch.cuda._sleep(20_000_000)  # while the calls queue up
-        for _ in range(calls):
+        for _ in range(count):
             call()
         torch.cuda.synchronize()
     by_name: dict[str, list[float]] = {}
     for event in profiler.events():
         if event.device_type == DeviceType.CUDA and "spin_kernel" not in event.name:
             by_name.setdefault(event.name, []).append(event.device_time)
-    return sum(statistics.median(us) * round(len(us) / calls) for us in by_name.values())
+    return sum(statistics.median(us) * round(len(us) / count) for us in by_name.values())
 
 
 def main() -> int:
@@ -55,9 +55,9 @@ def main() -> int:
     for cell, twin in sorted(
         zip(cells[::2], cells[1::2], strict=True), key=lambda p: p[0]["median_s"]
     ):
-        case, ours_us = kernels.build(**cell["params"]), cell["median_s"] * 1e6
+        case, ours_us = calls.build(**cell["params"]), cell["median_s"] * 1e6
         call = functools.partial(case.fn, *case.args)
-        true_us = cupti_us(call, calls=max(9, min(200, int(30_000 / ours_us))))
+        true_us = cupti_us(call, count=max(9, min(200, int(30_000 / ours_us))))
         theirs_us = triton.testing.do_bench(call, return_mode="median") * 1e3
         off_us = ours_us - true_us
         off = f"{off_us:+.2f} µs" if true_us < 1 / 0.03 else f"{off_us / true_us:+.1%}"
