@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from nightly.project import Project
-from support.runner import records, sweep
+from support.runner import COMMAND, records
 
 EXAMPLES = Path(__file__).parents[2] / "examples/nightly"
 
@@ -33,9 +33,11 @@ def test_cron_is_silent_until_something_breaks_and_keeps_the_last_good_run(proje
         done = subprocess.run(command, env=env | {"NIGHT": name}, capture_output=True, text=True)
         return done.returncode, done.stdout + done.stderr
 
-    cut_short = sweep(project.suite, out=tmp_path / "bench/runs/1")
+    first = tmp_path / "bench/runs/1"
+    subprocess.run([*COMMAND, project.suite, "--out", first], env=env, check=True)
+    cut_short = records(first)
     assert night("1") == (0, "")
-    assert records(cut_short.folder) == cut_short.cells
+    assert records(first) == cut_short
     project.write("os.abort()")
     status, mail = night("2")
     assert (status, "1 cell got worse" in mail) == (1, True)
