@@ -12,6 +12,7 @@ from torch import Tensor
 
 import benchrun
 from benchrun.kernels.linear_attention import linear_attention, reference
+from benchrun.suites.fla_import import import_fla
 
 Carry = tuple[Tensor, Tensor]
 Form = Callable[[Tensor, Tensor, Tensor, Carry], Any]  # returns y and the final carry
@@ -57,15 +58,13 @@ def build(
         products += 5
         least_bytes += 7 * tokens_bytes + carry_bytes
 
-    fn = functools.partial(_step, form)
+    fn: Callable[..., dict[str, Tensor]] = functools.partial(_step, form)
     tolerance: float | dict[str, float] | None = FLOAT32_TOLERANCE if dtype == "float32" else None
     if peer:
-        tolerance = {
-            part: TF32_CANCELLING_TOLERANCE
-            if normalize and part in ("dq", "dk")
-            else TF32_TOLERANCE
-            for part in _tune(functools.partial(fn, *args))
-        }
+        fn = _tuned_at_first(fn)
+        tolerance = dict.fromkeys(("y", "S", "z", "dq", "dk", "dv"), TF32_TOLERANCE)
+        if normalize:
+            tolerance |= dict.fromkeys(("dq", "dk"), TF32_CANCELLING_TOLERANCE)
     exact = functools.partial(_exact, normalize)
     return benchrun.Case(
         fn,
@@ -99,10 +98,7 @@ def _exact(
 
 
 def _fla(normalize: bool) -> Form:
-    try:
-        from fla.ops.linear_attn import chunk_linear_attn
-    except ImportError as error:
-        raise benchrun.Skip(f"needs fla (pip install fla-core): {error}") from error
+    chunk_linear_attn = import_fla("fla.ops.linear_attn", unrun=["fla.ops"]).chunk_linear_attn
 
     def form(q: Tensor, k: Tensor, v: Tensor, carry: Carry) -> tuple[Tensor, tuple[Tensor, ...]]:
         # Each group is a sequence with one head, so fla's layout needs no copy.
@@ -117,6 +113,20 @@ def _fla(normalize: bool) -> Form:
         return y.squeeze(2), tuple(x.squeeze(1, 2) for x in (final if normalize else [final]))
 
     return form
+
+
+def _tuned_at_first(step: Callable[..., dict[str, Tensor]]) -> Callable[..., dict[str, Tensor]]:
+    """In the first call, and not in the build, a cell has the card to itself."""
+    is_tuned = False
+
+    def fn(*args: Tensor) -> dict[str, Tensor]:
+        nonlocal is_tuned
+        if is_tuned:
+            return step(*args)
+        is_tuned = True
+        return _tune(functools.partial(step, *args))
+
+    return fn
 
 
 def _tune(call: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
