@@ -57,8 +57,7 @@ def main() -> int:
     ):
         case, ours_us = calls.build(**cell["params"]), cell["median_s"] * 1e6
         call = functools.partial(case.fn, *case.args)
-        # As many calls as the row made, since a card that is kept busy lowers its clock.
-        true_us = cupti_us(call, count=min(200, 4 * len(cell["samples_s"]) * cell["inner"]))
+        true_us = cupti_us(call, count=max(9, min(200, int(30_000 / ours_us))))
         theirs_us = triton.testing.do_bench(call, return_mode="median") * 1e3
         off_us = ours_us - true_us
         off = f"{off_us:+.2f} µs" if true_us < 1 / 0.03 else f"{off_us / true_us:+.1%}"

@@ -1,6 +1,5 @@
 """Device time under CUDA graphs, which keep all of the host's work out."""
 
-import collections
 import time
 import warnings
 from collections.abc import Callable
@@ -11,16 +10,10 @@ import torch
 from .. import cuda
 from ..call import Arguments, Call
 from ..checks import arrays, inputs, outputs, poison
-from ..checks.snapshot import Snapshot
 from ..failure import Uncapturable, headline, is_out_of_memory
 from .device import DeviceTimer
 from .streams import Streams
 from .timer import Method
-
-# On an H200, a warm 4 µs GEMV takes up to 1% more or less for where its inputs happen to lie.
-_PLACEMENTS = 8
-_SHORT_CALL_S = 20e-6
-_MOST_COPIED = 128 << 20
 
 
 class NothingCaptured(Exception):
@@ -52,42 +45,18 @@ class GraphTimer(DeviceTimer):
             self._setup = self._capture(call.arguments)
             self._arguments = self._setup.result
         self._empty = self._capture_calls(None)
-        self._one = self._capture_calls(self._arguments)
+        self._one = self._timed = self._capture_calls(self._arguments)
         if self._one.nodes == self._empty.nodes:
             raise NothingCaptured
-        self._use([self._one])
+        self._time_launch()
         self.calibrate()
         if self.calls > 1:
-            self._lengthen()
-
-    def _lengthen(self) -> None:
-        """Replaces the graphs of one call with graphs of many."""
-        nodes_per_call, planned = self._one.nodes - self._empty.nodes, self.calls
-        self._copies = self._other_placements()
-        self.calls = max(planned // 4, 1) if self._copies else planned
-        self._empty = self._capture_calls(None)
-        graphs = [
-            self._capture_calls(copy, torch.cuda.graph_pool_handle()) for copy in self._copies
-        ]
-        if any(g.nodes != self._empty.nodes + self.calls * nodes_per_call for g in graphs):
-            # It does extra work for tensors that it has not seen, such as packing them.
-            graphs, self._copies, self.calls = [], [], planned
-            self._empty = self._capture_calls(None)
-            self.call.fn(*self._arguments)
-        graphs.append(self._capture_calls(self._arguments))
-        self.inner = self.calls * len(graphs)
-        # Captured last, so that whatever the call binds to a name is this graph's tensor.
-        self._one = self._capture(lambda: self.sequence(lambda: self.call.fn(*self._arguments), 1))
-        self._use(graphs)
-
-    def _other_placements(self) -> list[Arguments]:
-        """Copies of a short call's `args`, so that its time is not that of one lucky address."""
-        tensors = [v for _, _, v in inputs.find(self.call.args) if arrays.is_on_device(v)]
-        size_bytes = sum(tensor.untyped_storage().nbytes() for tensor in tensors)
-        if self.method.inner or self.call_s > _SHORT_CALL_S or not 0 < size_bytes <= _MOST_COPIED:
-            return []
-        snapshot = Snapshot(self.call.args)
-        return [snapshot.copies() for _ in range(_PLACEMENTS - 1)]
+            calls, self._empty = self.calls, self._capture_calls(None)
+            self._timed = self._capture_calls(self._arguments)
+            # Captured last, so that whatever the call binds to a name is this graph's tensor.
+            self.calls = 1
+            self._one, self.calls = self._capture_calls(self._arguments), calls
+            self._time_launch()
 
     def _lasting_outputs(self) -> set[int]:
         """The storages that every call returns. Any other is the allocator's to hand out again."""
@@ -97,11 +66,11 @@ class GraphTimer(DeviceTimer):
         second = _device_tensors(self.call.fn(*self.call.arguments()))
         return set(map(arrays.address, first)) & set(map(arrays.address, second))
 
-    def _capture_calls(self, arguments: Arguments | None, pool: Any = None) -> _Graph:
+    def _capture_calls(self, arguments: Arguments | None) -> _Graph:
         work = (lambda: None) if arguments is None else (lambda: self.call.fn(*arguments))
-        return self._capture(lambda: self.sequence(work, self.calls), pool)
+        return self._capture(lambda: self.sequence(work, self.calls))
 
-    def _capture(self, launch: Callable[[], Any], pool: Any = None) -> _Graph:
+    def _capture(self, launch: Callable[[], Any]) -> _Graph:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         cuda.release_cache()  # the graphs' pool cannot take what the common one has cached
@@ -109,7 +78,7 @@ class GraphTimer(DeviceTimer):
         try:
             with torch.cuda.stream(self._stream), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The CUDA Graph is empty")
-                graph.capture_begin(pool or self._pool)
+                graph.capture_begin(self._pool)
                 result = launch()
                 nodes = cuda.captured_nodes(self._stream)
                 graph.capture_end()
@@ -120,15 +89,14 @@ class GraphTimer(DeviceTimer):
         torch.cuda.synchronize()
         return _Graph(graph, result, nodes)
 
-    def _use(self, graphs: list[_Graph]) -> None:
-        """The first replay uploads a graph, so it is a later one whose launch is timed."""
-        self._timed = collections.deque(each.graph for each in graphs)
+    def _time_launch(self) -> None:
+        """The first replay uploads the graph, so it is the second that is timed."""
         self._empty.graph.replay()
-        for graph in [*self._timed, self._timed[0]]:
+        for _ in range(2):
             self.prepare()
             torch.cuda.synchronize()
             start = time.perf_counter()
-            graph.replay()
+            self._timed.graph.replay()
             self._launch_s = time.perf_counter() - start
 
     def prepare(self) -> Arguments:
@@ -139,10 +107,7 @@ class GraphTimer(DeviceTimer):
         return self._arguments
 
     def with_calls(self, arguments: Arguments) -> float:
-        self._timed.rotate()
-        if len(self._timed) > 1 and not self.flush:
-            self._timed[0].replay()  # brings this placement into the cache
-        return self.streams.time(self._timed[0].replay, self._launch_s)
+        return self.streams.time(self._timed.graph.replay, self._launch_s)
 
     def without_calls(self) -> float:
         return self.streams.time(self._empty.graph.replay, self._launch_s)
