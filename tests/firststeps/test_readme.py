@@ -1,0 +1,24 @@
+"""The README's own suite, run by the README's own commands."""
+
+import re
+import shlex
+from pathlib import Path
+
+from support.runner import benchrun, records
+
+README = (Path(__file__).parents[2] / "README.md").read_text()
+SECTION = README.partition("\n## Your own suite\n")[2].partition("\n## ")[0]
+BLOCKS = dict(re.findall(r"^```(\w+)\n(.*?)^```", SECTION, re.MULTILINE | re.DOTALL))
+
+
+def test_the_readmes_suite_runs_by_the_readmes_commands(tmp_path):
+    for text in (BLOCKS["toml"], BLOCKS["python"]):
+        (tmp_path / text.split()[1]).write_text(text)  # its first line is "# NAME"
+    for line in BLOCKS["sh"].splitlines():
+        words = shlex.split(line.partition("benchrun ")[2], comments=True)
+        done = benchrun(*words, cwd=tmp_path)
+        assert done.returncode == 0, done.stdout + done.stderr
+    cells = records(tmp_path / "first")
+    assert [cell["status"] for cell in cells] == ["ok"] * 8
+    assert all(cell["check"] and cell["metrics"]["gb_per_s"] for cell in cells)
+    assert "by_hand" in (tmp_path / "first.html").read_text()
