@@ -77,6 +77,15 @@ def test_a_workloads_metrics_stand_beside_the_memory_ceiling_in_100_columns():
     assert max(map(len, text.splitlines())) <= 100
 
 
+def test_peak_rss_gives_way_before_gb_per_s_does():
+    more = {"speedup": 0.00116, "speedup_ci": [0.00084, 0.0016], "params": {"n": 1}}
+    more |= {"peak_rss_bytes": 303 << 20, "rss_delta_bytes": 64 << 10}
+    metrics = {"memory_ceiling_share": 0.031, "gb_per_s": 0.000487}
+    text = written(run_of(cell("by_triton", metrics=metrics, **more)), "table")
+    assert "0.000487" in text
+    assert "No room for peak RSS:" in " ".join(text.split())
+
+
 def test_what_many_cells_share_is_told_once():
     broken = [failed(params={"m": m}, message="no module", stack="line 1") for m in range(50)]
     warned = [cell("w", params={"m": m}, warnings=["it throttled"]) for m in range(50)]

@@ -1,8 +1,8 @@
 """Lays a table out in a fixed width, without cutting or wrapping any entry.
 
 Where it is too wide, these are done in turn until it fits: each row's parameters move to a line
-above its impls; optional columns are left out; titles and gaps are squeezed. If it still does not
-fit it is split into parts, and only the steps that save a part are taken.
+above its impls; optional columns are left out, from the left; titles and gaps are squeezed. If it
+still does not fit it is split into parts, and only the steps that save a part are taken.
 """
 
 import itertools
@@ -53,7 +53,7 @@ def _concessions(table: Table) -> Iterator[tuple["_Grid", list[int]]]:
     ]
     grid, kept = _Grid(table, least, squeezed=False), list(range(table.keys, len(columns)))
     yield grid, kept
-    for measure in reversed(dict.fromkeys(c.measure for c in columns if c.optional)):
+    for measure in dict.fromkeys(c.measure for c in columns if c.optional):
         kept = [at for at in kept if columns[at].measure != measure]
         yield grid, kept
     yield _Grid(table, least, squeezed=True), kept
