@@ -1,13 +1,12 @@
 """flash-linear-attention's decode kernel, called at its best, behind the interface of a pool."""
 
-import importlib.util
 import os
-import sys
 from collections.abc import Callable
 
 import torch
 
 import benchrun
+from benchrun.suites.fla_import import import_fla
 
 
 class FlaPool:
@@ -91,17 +90,11 @@ class FlaPool:
 def _import_kernel() -> Callable[..., object]:
     """The launcher under fla's public wrapper, which cannot update in place.
 
-    A plain import loads all of fla's ops, and through its dispatcher `torch._dynamo`: seconds in
-    every cell. So the packages above the one module are left unrun, and the dispatcher, whose only
-    other version of this launcher is for Ascend, is turned off.
+    fla's dispatcher loads `torch._dynamo`, seconds in every cell. Its only other version of this
+    launcher is for Ascend, so it is turned off.
     """
-    if importlib.util.find_spec("fla") is None:
-        raise benchrun.Skip("fla is not installed: pip install fla-core")
     os.environ.setdefault("FLA_DISABLE_BACKEND_DISPATCH", "1")
-    importlib.import_module("fla")
-    for name in ("fla.ops", "fla.ops.kda", "fla.ops.utils"):
-        if name not in sys.modules and (spec := importlib.util.find_spec(name)):
-            sys.modules[name] = importlib.util.module_from_spec(spec)
-    module = importlib.import_module("fla.ops.kda.fused_recurrent")
+    unrun = ["fla.ops", "fla.ops.kda", "fla.ops.utils"]
+    module = import_fla("fla.ops.kda.fused_recurrent", unrun=unrun)
     launcher: Callable[..., object] = module.fused_recurrent_kda_fwd
     return launcher
