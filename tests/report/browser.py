@@ -1,6 +1,5 @@
 """Drives headless Chromium through its DevTools protocol, over a pair of pipes."""
 
-import base64
 import json
 import os
 import select
@@ -77,10 +76,6 @@ class Browser:
         )
         assert "exceptionDetails" not in answer, answer["result"].get("description")
         return answer["result"].get("value")
-
-    def screenshot(self, path):
-        self.settle()
-        Path(path).write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))
 
     def call(self, method, **params):
         self._count += 1
