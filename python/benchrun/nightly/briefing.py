@@ -1,6 +1,5 @@
 """An answer first and its evidence after, on a terminal or in a pull-request comment."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TextIO
@@ -11,7 +10,6 @@ from benchrun.report.fitting import Line, fit
 from benchrun.report.markdown import markdown_table
 from benchrun.report.notes import Failure
 from benchrun.report.table import Entry, Table, Tone
-from benchrun.text import printable
 
 # GitHub refuses a comment of more than 65,536 characters. The rest is for the poster's own words.
 _COMMENT_BYTES = 60_000
@@ -47,31 +45,20 @@ def write_terminal(briefing: Briefing, stream: TextIO) -> None:
 
 
 def _lines(briefing: Briefing, width: int) -> Iterator[Line]:
-    def wrapped(text: str, margin: int) -> list[str]:
-        room = max(width - margin, 30)
-        lines = textwrap.wrap(one_line(text), room, break_long_words=False, break_on_hyphens=False)
-        return lines or [""]
-
-    margin = max(map(len, briefing.facts), default=0) + 2
+    margin = max(map(len, briefing.facts), default=0) + 1
     for name, text in briefing.facts.items():
-        for index, line in enumerate(wrapped(text, margin)):
-            yield [(f"{'' if index else name:<{margin}}", "strong"), (line, "")]
+        yield from terminal.labelled(f"{name:<{margin}}", text, width)
     for section in briefing.sections:
         yield from ([], [(one_line(section.title), "strong")])
         yield from fit(terminal.printable_table(section.table), width).lines
     for failure in briefing.failures:
-        yield from ([], [(one_line(failure.headline), "bad")])
-        yield from ([(f"  {one_line(name)}", "strong")] for name in failure.names)
-        yield from ([(f"  {line}", "")] for line in printable(failure.message).splitlines())
-        yield from ([(f"    {line}", "dim")] for line in printable(failure.stack).splitlines())
-        if failure.rerun:
-            yield [("  to run it again: ", "dim"), (printable(failure.rerun), "verbatim")]
+        yield []
+        yield from terminal.failure_lines(failure, width)
     for note in briefing.notes:
         yield []
-        yield from ([(line, "warn")] for line in wrapped(note, 0))
+        yield from terminal.wrapped(one_line(note), width, "", "warn")
     yield []
-    tone: str = briefing.tone or "strong"
-    yield from ([(line, tone)] for line in wrapped(briefing.headline, 0))
+    yield from terminal.wrapped(one_line(briefing.headline), width, "", briefing.tone or "strong")
 
 
 def write_markdown(briefing: Briefing, stream: TextIO) -> None:

@@ -69,11 +69,11 @@ def _trimmed(line: Line) -> Line:
 
 def _report(run: Run, width: int) -> Iterator[Line]:
     for name, text in overview.facts(run).items():
-        yield from _labelled(f"{name:<9}", text, width)
+        yield from labelled(f"{name:<9}", text, width)
     tables, left_out = [], []
     for bench in benches(run):
         yield []
-        yield from _labelled(one_line(bench.title) + " ", overview.subtitle(bench, run), width)
+        yield from labelled(one_line(bench.title) + " ", overview.subtitle(bench, run), width)
         for table in layout.text_tables(bench):
             fitted = fit(printable_table(table), width)
             yield []
@@ -85,7 +85,7 @@ def _report(run: Run, width: int) -> Iterator[Line]:
         legend += f" No room for {', '.join(dict.fromkeys(left_out))}: see --format markdown."
     if legend:
         yield []
-        yield from _wrapped(legend, width, "", "dim")
+        yield from wrapped(legend, width, "", "dim")
     for label, found in (("skipped", notes.skips(run)), ("warning", notes.warnings(run))):
         for note in found:
             yield []
@@ -93,18 +93,18 @@ def _report(run: Run, width: int) -> Iterator[Line]:
                 (label, "warn" if label == "warning" else "dim"),
                 (": " + one_line(note.subject), ""),
             ]
-            yield from _wrapped(note.text, width, "  ")
+            yield from wrapped(note.text, width, "  ")
     for failure in notes.failures(run):
         yield []
-        yield from _failure(failure, width)
+        yield from failure_lines(failure, width)
     yield []
-    yield from _wrapped(overview.tally(run), width, "", "strong")
+    yield from wrapped(overview.tally(run), width, "", "strong")
 
 
-def _failure(failure: notes.Failure, width: int) -> Iterator[Line]:
+def failure_lines(failure: notes.Failure, width: int) -> Iterator[Line]:
     yield [(one_line(failure.headline), "bad")]
     yield from ([(f"  {one_line(name)}", "strong")] for name in failure.names)
-    yield from _wrapped(failure.message, width, "  ")
+    yield from wrapped(failure.message, width, "  ")
     yield from ([(f"    {line}", "dim")] for line in printable(failure.stack).splitlines())
     if failure.log:
         yield [("  log: ", "dim"), (one_line(failure.log), "verbatim")]
@@ -113,13 +113,13 @@ def _failure(failure: notes.Failure, width: int) -> Iterator[Line]:
         yield [(f"    {printable(failure.rerun)}", "verbatim")]
 
 
-def _labelled(label: str, text: str, width: int) -> Iterator[Line]:
+def labelled(label: str, text: str, width: int) -> Iterator[Line]:
     lines = _wrap(one_line(text), max(width - len(label) - 1, 30))
     yield [(label, "strong"), (f" {lines[0]}", "")]
     yield from ([(f"{'':{len(label)}} {line}", "")] for line in lines[1:])
 
 
-def _wrapped(text: str, width: int, indent: str, tone: str = "") -> Iterator[Line]:
+def wrapped(text: str, width: int, indent: str, tone: str = "") -> Iterator[Line]:
     for paragraph in printable(text).splitlines():
         yield from ([(indent + line, tone)] for line in _wrap(paragraph, width - len(indent)))
 
