@@ -1,5 +1,8 @@
 """One impl for each kind of wrong kernel, and for each sound one that looks wrong."""
 
+import collections
+import types
+
 import numpy
 import torch
 
@@ -226,6 +229,64 @@ def backward_retained(x):
 
 
 @case
+def backward_retained_with_setup(x):
+    built = backward_retained(x)
+    built.setup = lambda x, dy: setattr(x, "grad", None)
+    return built
+
+
+@case
+def backward_warmed_up(x):
+    x.requires_grad_().exp().sum().backward()
+    return with_reference(
+        lambda x: x.exp().sum().backward(), x, observe=lambda _: x.grad, reference=torch.exp
+    )
+
+
+@case
+def gradient_as_input(x):
+    x.grad = torch.randn_like(x)
+    return with_reference(lambda x: x.sub_(x.grad), x, mutates=[0], reference=lambda x: x - x.grad)
+
+
+@case
+def gradient_changed(x):
+    x.grad = torch.randn_like(x)
+    return benchrun.Case(
+        lambda x, _: x.grad.neg_(), (x, x.grad), mutates=[1], reference=lambda x, _: -x.grad
+    )
+
+
+@case
+def module_as_output(x):
+    def fn(module, x):
+        module(x)
+
+    module = torch.nn.BatchNorm1d(500, device=x.device)
+    return benchrun.Case(fn, (module, x), mutates=[0], reference=fn)
+
+
+@case
+def generators(x):
+    def fn(ours, theirs, queue):
+        queue.rotate()
+        return torch.rand(3, generator=ours), theirs.random(3), queue[0]
+
+    args = (torch.Generator(), numpy.random.default_rng(), collections.deque(range(10007)))
+    return benchrun.Case(fn, args, mutates=[0, 1, 2], reference=fn)
+
+
+@case
+def number_from_the_inputs(x):
+    return benchrun.Case(torch.div, (x, x.max().item()), reference=lambda x, _: x / x.max())
+
+
+@case
+def own_seed(x):
+    return with_reference(lambda x: 2 * x, x.normal_(generator=torch.Generator(x.device)))
+
+
+@case
 def python_values(x):
     def fn(values, table):
         return {"sorted": sorted(values), "mean": table.mean(), "name": "n", "none": None}
@@ -254,3 +315,26 @@ def against_baseline(impl, device):
         "same": lambda x: x + x,
     }
     return benchrun.Case(fns.get(impl, lambda x: 2 * x), (x,), check=impl != "uncheckable")
+
+
+def in_place_or_not(impl, device):
+    fn = torch.Tensor.add_ if impl == "adds_in_place" else torch.add
+    return benchrun.Case(fn, [torch.randn(99, device=device) for _ in range(2)], mutates=[0])
+
+
+def counter(impl):
+    def fn(state, x):
+        state.count += 1
+        state.rows.append(state.count * x)
+        sum(range(1000 * (impl == "counts_slowly")))
+        return state.rows[-1]
+
+    state = types.SimpleNamespace(count=0, rows=[])
+    return benchrun.Case(fn, (state, numpy.random.rand(3)), mutates=[0])
+
+
+def held_weights(impl, device):
+    x = torch.randn(4, 8, device=device)
+    if impl == "other_weights":
+        torch.randn(3, device=device)
+    return benchrun.Case(torch.nn.Linear(8, 8, device=device), (x,))

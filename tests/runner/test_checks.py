@@ -10,7 +10,7 @@ WRONG = {
     "one_nan": ("check", "output[7, 9] is nan"),
     "unwritten": (None, "output[19, 0] is nan"),
     "unwritten_zeros": (None, "is nan, but expected is 0"),
-    "unwritten_buffer": ("check again", "output[599, "),
+    "unwritten_buffer": ("check again", "leave output unwritten"),
     "remembered": ("check again", "may remember"),
     "remembered_with_refill": ("check again", "may remember"),
     "changes_input": ("check", "changed args[0][3, 4]"),
@@ -22,7 +22,13 @@ WRONG = {
 SOUND = [
     *["other_order", "half_precision", "exact", "masked", "in_place", "aliased_views", "stateful"],
     *["module_in_args", "fresh_arguments", "random_numbers", "backward_alone", "python_values"],
-    *["backward_retained", "loose", "all_zeros"],
+    *["backward_retained", "loose", "all_zeros", "backward_retained_with_setup"],
+    *["backward_warmed_up", "gradient_as_input", "gradient_changed", "module_as_output"],
+    *["generators", "number_from_the_inputs", "own_seed"],
+]
+ANY_TIMER = [
+    *["python_values", "generators", "backward_retained", "backward_retained_with_setup"],
+    "backward_warmed_up",
 ]
 COMPARED = ["baseline", "same", "wrong", "remembered_", "other_inputs", "uncheckable"]
 
@@ -37,6 +43,15 @@ def swept(request, tmp_path_factory):
         [[bench]]
         workload = "{CASES}:against_baseline"
         impls = {COMPARED}
+        [[bench]]
+        workload = "{CASES}:in_place_or_not"
+        impls = ["adds", "adds_in_place"]
+        [[bench]]
+        workload = "{CASES}:counter"
+        impls = ["counts", "counts_slowly"]
+        [[bench]]
+        workload = "{CASES}:held_weights"
+        impls = ["weights", "other_weights"]
     """)
     return sweep(suite, "--quick", "--samples=2", device=request.param)
 
@@ -56,7 +71,7 @@ def test_a_sound_kernel_passes(swept, impl):
     assert cell["status"] == "ok", cell["failure"]
     assert cell["check"]["against"] == "reference"
     assert cell["check"]["relative_l2"] < 5e-3
-    if cell["device_uuid"] and impl not in ("python_values", "backward_retained"):
+    if cell["device_uuid"] and impl not in ANY_TIMER:
         assert cell["timer"] == "graph", cell["warnings"]
 
 
@@ -85,8 +100,25 @@ def test_with_no_reference_the_baseline_is_the_standard(swept):
     assert swept["wrong"]["failure"]["rerun"].endswith("--with-baseline")
 
 
+@pytest.mark.parametrize("impl", ["adds_in_place", "counts_slowly"])
+def test_state_in_args_starts_as_the_baselines_does(swept, impl):
+    cell = swept[impl]
+    assert cell["status"] == "ok", cell["failure"]
+    assert cell["check"]["against"] == "baseline"
+    assert not any("check" in warning for warning in cell["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("impl", "reason"),
+    [("number_from_the_inputs", "changes the number args[1]"), ("own_seed", "the same `args`")],
+)
+def test_a_second_check_with_no_new_inputs_is_reported(swept, impl, reason):
+    assert any(reason in warning for warning in swept[impl]["warnings"])
+    assert not any("second check" in warning for warning in swept["exact"]["warnings"])
+
+
 def test_a_cell_with_nothing_to_compare_with_is_unchecked(swept):
-    for impl in ("baseline", "other_inputs", "uncheckable"):
+    for impl in ("baseline", "other_inputs", "other_weights", "uncheckable"):
         assert (swept[impl]["status"], swept[impl]["check"]) == ("ok", None)
     assert any("inputs differ" in warning for warning in swept["other_inputs"]["warnings"])
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from benchrun.cell.checks import arrays, outputs
 from benchrun.cell.checks.snapshot import Snapshot
 from benchrun.cell.checks.verdict import compare
+from benchrun.cell.failure import Misuse
 
 SHAPES = st.lists(st.integers(1, 9), max_size=4).map(tuple)
 DTYPES = st.sampled_from([torch.float64, torch.float32, torch.bfloat16])
@@ -18,6 +19,10 @@ def verdict(got, expected, tolerance=None):
 
 def normal(shape, seed):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+
+
+def jagged(*rows):
+    return torch.nested.nested_tensor(list(rows), layout=torch.jagged)
 
 
 @given(SHAPES, st.integers(1, 50))
@@ -74,11 +79,25 @@ def test_the_figures_do_not_depend_on_the_block_size(shape, limit, seed, noise):
         (None, torch.ones(1), None, False),
         ((1.0, 1.0), (1.01, 1.0), (0.1, 0), True),
         ({"a": 1.0, "b": 1.0}, {"a": 1.0, "b": 1.01}, {"a": 0.1}, False),
+        (torch.tensor([0.0, -1e30]), torch.tensor([1.0, -1e30]), None, False),
+        (torch.tensor([1.0, -1e4]).bfloat16(), torch.tensor([1.001, -1e4]), None, True),
+        (numpy.array([["a", "b"]]), numpy.array([["a", "b"]]), None, True),
+        (jagged([1.0], [2.0, 3.0]), jagged([1.0], [2.0, 3.0]), None, True),
+        (jagged([1.0], [2.0, 3.0]), jagged([1.0], [2.0, 4.0]), None, False),
         (torch.full((99,), 1.02), torch.ones(99), 0.01, False),
     ],
 )
 def test_each_kind_of_value_is_judged(got, expected, tolerance, passes):
     assert (verdict(got, expected, tolerance).problem is None) == passes
+
+
+def test_an_output_whose_equality_is_a_table_is_refused_with_a_remedy():
+    class Table:
+        def __eq__(self, other):
+            return numpy.ones(2, bool)
+
+    with pytest.raises(Misuse, match=r"Table, which cannot be compared.*`observe`"):
+        verdict(Table(), Table())
 
 
 def test_a_snapshot_notices_and_undoes_a_change_in_any_kind_of_argument():

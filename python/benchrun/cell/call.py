@@ -7,6 +7,7 @@ import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from . import cuda
 from .failure import Misuse
 
 if TYPE_CHECKING:
@@ -45,7 +46,7 @@ class Call:
         if result is not None or not self.mutates:
             return result
         source = arguments if len(arguments) == len(self.args) else self.args
-        changed = tuple(source[position] for position in sorted(self.mutates))
+        changed = tuple(_state(source[position]) for position in sorted(self.mutates))
         return changed[0] if len(changed) == 1 else changed
 
     def metrics(self) -> dict[str, Any]:
@@ -53,6 +54,16 @@ class Call:
         if not isinstance(metrics, Mapping):
             raise Misuse(f"`metrics` must give a dict, not {type(metrics).__name__}")
         return {str(name): _column(value) for name, value in metrics.items()}
+
+
+def _state(value: Any) -> Any:
+    """Modules and optimisers are compared by their tensors. Their settings may well differ."""
+    if (torch := cuda.torch()) is not None:
+        if isinstance(value, torch.nn.Module):
+            return [*value.parameters(), *value.buffers()]
+        if isinstance(value, torch.optim.Optimizer):
+            return value.state_dict()["state"]
+    return value
 
 
 def _column(value: Any) -> Any:

@@ -6,6 +6,8 @@ import random
 import zlib
 from typing import Any, NamedTuple
 
+import numpy.random
+
 from .. import cuda
 from ..call import Call
 from . import arrays, inputs
@@ -18,19 +20,21 @@ class Question(NamedTuple):
     checksums: frozenset[int]
     generators: int
     is_refilled: bool
+    has_weights_elsewhere: bool
 
     def is_like(self, other: "Question") -> bool:
         """Inputs that a closure holds are unseen. They match if the generators moved alike."""
         ours, theirs = self.checksums, other.checksums
         if self.is_refilled or other.is_refilled:
             return ours == theirs and self.is_refilled == other.is_refilled
-        if ours and ours == theirs:
+        is_whole = not (self.has_weights_elsewhere or other.has_weights_elsewhere)
+        if ours and ours == theirs and is_whole:
             return True
         return (ours <= theirs or theirs <= ours) and self.generators == other.generators
 
 
 def generator_state() -> int:
-    states = [repr(random.getstate()).encode()]
+    states = [repr(random.getstate()).encode(), pickle.dumps(numpy.random.get_state())]
     if (torch := cuda.torch()) is not None:
         states.append(torch.get_rng_state().numpy().tobytes())
     if cuda.is_active():

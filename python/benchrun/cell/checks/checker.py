@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 from .. import cuda
 from ..call import Call
 from ..channel import Channel
-from ..failure import Uncapturable, Wrong, headline, is_out_of_memory
+from ..failure import Uncapturable, Wrong, headline
 from ..memory import Footprint
 from ..workload import seed_generators
-from . import answer, arrays, inputs, outputs, poison
+from . import answer, arrays, inputs, outputs, poison, refill
+from .fields import Fields
 from .gradients import Gradients
 from .outputs import Parts
 from .snapshot import Snapshot
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
     from ..timers.graph import GraphTimer
 
 _SECOND_CHECK = (
-    "right at first, but wrong after timing: {problem}. It may remember an answer or keep state. "
-    "If it uses data made from `args` when it was built, give the case a `refill`"
+    "right at first, but wrong after timing: {problem}. It may remember an answer, leave output "
+    "unwritten, or keep state outside `args`. If it uses data made from `args` when it was built, "
+    "give the case a `refill`"
 )
 
 
@@ -33,25 +35,39 @@ class Checker:
         self._generators = answer.generator_state()
         self._verdict = Verdict()
         self._snapshot = Snapshot(())
+        self._fields: Fields | None = None
         self._output: Parts = {}
         self._device_sizes: list[int] = []
         self._unwritten: list[inputs.Input] = []
-        self._is_refilled = self._is_compared = False
+        self._is_refilled = self._is_compared = self._has_weights_elsewhere = False
 
     @property
     def footprint(self) -> Footprint:
-        held = zip(self._snapshot.footprint, outputs.footprint(self._output), strict=True)
+        fields = Footprint(self._fields.size_bytes if self._fields else 0)
+        held = zip(self._snapshot.footprint, outputs.footprint(self._output), fields, strict=True)
         return Footprint(*map(sum, held))
 
     def first_call(self) -> float:
         """Returns the seconds that it took."""
-        if self._case.check:
-            self._snapshot = Snapshot(self._call.args)
-        self._output, seconds = self._checked_call()
+        if not self._case.check:
+            return self._checked_call()[1]
+        self._snapshot = Snapshot(self._call.args)
+        self._fields = Fields(self._call) if self._call.mutates else None
+        passed = {id(each.value) for each in self._snapshot.inputs}
+        self._has_weights_elsewhere = not self._gradients.parameter_ids <= passed
+        with self._gradients.watch():
+            self._output, seconds = self._checked_call()
         self._device_sizes = [p.nbytes for p in self._output.values() if arrays.is_on_device(p)]
-        writable = (each for each in self._snapshot.inputs if each.position in self._call.mutates)
-        self._unwritten = [each for each in writable if not self._snapshot.change_in(each)]
+        self._unwritten = list(filter(self._is_unwritten_buffer, self._snapshot.inputs))
         return seconds
+
+    def _is_unwritten_buffer(self, found: inputs.Input) -> bool:
+        """With no reference it must be an output: an input must stay like the baseline's."""
+        if found.position not in self._call.mutates or self._snapshot.change_in(found):
+            return False
+        return bool(self._case.reference) or any(
+            inputs.are_equal(found.value, part) for part in self._output.values()
+        )
 
     def check(self, role: str, answer_fd: int) -> None:
         if self._case.check:
@@ -73,22 +89,37 @@ class Checker:
         if not (self._is_compared or role == "write" or graph):
             return
         self._snapshot.restore(self._call.mutates)
-        if self._can_refill():
-            self._snapshot = Snapshot(())
+        is_restored = self._restore_fields(has_graph=graph is not None)
+        if not (is_restored and (self._is_compared or role == "write")):
+            role = ""
+        can_refill = self._can_refill()
+        self._snapshot = Snapshot(())
+        if can_refill:
             self._refill()
-            self._snapshot = Snapshot(self._call.args)
+        self._snapshot = Snapshot(self._call.args)
         # The replay goes first, while names such as `x.grad` still mean the captured tensors.
         replayed = graph and self._replay(graph, poison_all=False)
         self._snapshot.restore(self._call.mutates if graph else ())
         self._output, _ = self._checked_call()
         try:
-            self._judge(
-                "check again", role if self._is_compared or role == "write" else "", answer_fd
-            )
+            self._judge("check again", role, answer_fd)
         except Wrong as wrong:
             raise Wrong(_SECOND_CHECK.format(problem=wrong)) from None
         if replayed:
             self._demand_same(replayed)
+
+    def _restore_fields(self, *, has_graph: bool) -> bool:
+        """A graph may use tensors that the first call put in a field, so there they must stay."""
+        if self._fields and not has_graph:
+            self._fields.restore()
+        elif self._fields and self._fields.have_changed():
+            if not self._case.reference:
+                self._channel.warn(
+                    "checked at most once: under a CUDA graph the attributes of `args` cannot be "
+                    "restored; give the case a `reference`"
+                )
+            return False
+        return True
 
     def _reset(self) -> None:
         self._gradients.clear()
@@ -160,8 +191,8 @@ class Checker:
                 )
 
     def _expected(self, reference: Callable[..., Any]) -> Parts:
-        copies = self._snapshot.copies()
         self._reset()
+        copies = self._snapshot.copies()
         expected = outputs.parts(self._call.or_mutated(reference(*copies), copies))
         cuda.synchronize()
         return expected
@@ -182,39 +213,30 @@ class Checker:
 
     def _question(self) -> answer.Question:
         checksums = answer.checksums(self._call, self._snapshot.copies())
-        return answer.Question(checksums, self._generators, self._is_refilled)
+        return answer.Question(
+            checksums, self._generators, self._is_refilled, self._has_weights_elsewhere
+        )
 
     def _can_refill(self) -> bool:
         """A graph of autograd's that was made in the build holds values from the old inputs."""
-        is_frozen = self._gradients.has_retained_graph and not self._case.setup
+        gradients = self._gradients
+        is_frozen = gradients.has_run_retained_graph or (
+            gradients.has_retained_graph and not self._case.setup
+        )
         return bool(self._case.refill or (self._snapshot.inputs and not is_frozen))
 
     def _refill(self) -> None:
         if self._case.refill:
             seed_generators(self._seed + 1)
             self._case.refill(*self._call.args)
-        elif obstacle := self._refill_from_rebuild():
-            self._channel.warn(
-                f"the second check reused the first inputs, since {obstacle}; "
-                "give the case a `refill`"
-            )
-            return
+        else:
+            outcome = refill.from_rebuild(self._call, lambda: self._rebuild(self._seed + 1))
+            if outcome.warning:
+                self._channel.warn(outcome.warning)
+            if not outcome.is_done:
+                return
         self._is_refilled = True
         # A buffer that the first call left as it was may have come with the answer in it.
         for _, _, value in self._unwritten:
             if arrays.is_array(value) and not arrays.is_integral(value):
                 inputs.halve(value)
-
-    def _refill_from_rebuild(self) -> str | None:
-        try:
-            new = inputs.find(self._rebuild(self._seed + 1).args)
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            return "a second build does not fit in memory"
-        old = inputs.find(self._call.args)
-        if [inputs.layout(each.value) for each in old] != [inputs.layout(e.value) for e in new]:
-            return "another seed gives `args` of other shapes"
-        for target, source in zip(old, new, strict=True):
-            inputs.overwrite(target.value, source.value)
-        return None

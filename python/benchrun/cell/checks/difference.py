@@ -15,6 +15,8 @@ _ELEMENT_SLACK = 4
 # A few roundings in the narrow types, and a long sum in another order in the wide ones.
 _TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 4e-3, "bfloat16": 1.6e-2}
 _FLOAT8_TOLERANCE = 0.125
+# Masks fill with -1e4 (-9984 in bfloat16) or less, and would set a scale that hides all else.
+_MASK_FILL = -9984.0
 
 
 @dataclass
@@ -47,8 +49,9 @@ def default_tolerance(got: Array, expected: Array) -> float:
 def measure(got: Array, expected: Array, tolerance: float) -> Difference:
     """An element is bad if it is off by more than `_ELEMENT_SLACK * tolerance` of its scale.
 
-    Its scale is the largest of its own size and the rms of its row and of the whole. With a
-    tolerance of 0 it is bad unless it has the bits of the expected value, rounded to its type.
+    Its scale is the largest of its own size and the rms of its row and of the whole, in which
+    masked elements count as 0. With a tolerance of 0 it is bad unless it has the bits of the
+    expected value, rounded to its type.
     """
     found, count = Difference(), math.prod(got.shape)
     if count == 0:
@@ -64,11 +67,14 @@ def measure(got: Array, expected: Array, tolerance: float) -> Difference:
         return arrays.load(array, block, dtype, on_device=on_device)
 
     with numpy.errstate(all="ignore"):
+        unmasked_norm = 0.0
         for block in blocks:
             values = load(expected, block)
             values = xp.where(xp.isfinite(values), values, 0.0)
             found.expected_norm = math.hypot(found.expected_norm, _norm(values))
-        rms = found.expected_norm / math.sqrt(count)
+            unmasked = xp.where(values > _MASK_FILL, values, 0.0)
+            unmasked_norm = math.hypot(unmasked_norm, _norm(unmasked))
+        rms = unmasked_norm / math.sqrt(count)
         leaders = _Leaders(), _Leaders()
         for block in blocks:
             have, want = load(got, block), load(expected, block)
@@ -84,7 +90,8 @@ def measure(got: Array, expected: Array, tolerance: float) -> Difference:
                 bad = differs | (finite & (xp.signbit(have) != xp.signbit(want)))
             else:
                 size = xp.where(finite, abs(want), 0.0)
-                row_rms = rms * ((size / (rms or 1.0)) ** 2).mean(-1)[..., None] ** 0.5
+                unmasked = xp.where(want > _MASK_FILL, size, 0.0)
+                row_rms = rms * ((unmasked / (rms or 1.0)) ** 2).mean(-1)[..., None] ** 0.5
                 scale = xp.maximum(size, row_rms.clip(min=rms))
                 bad = xp.where(finite, error > _ELEMENT_SLACK * tolerance * scale, differs)
             found.max_abs = max(found.max_abs, float(error.max()))

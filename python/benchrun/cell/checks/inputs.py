@@ -1,6 +1,7 @@
 """Finds the data in a case's `args`, wherever it is nested, and overwrites it in place."""
 
 import array
+import dataclasses
 from collections.abc import Iterator, Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from ..call import Arguments
 from . import arrays
 
 _SCALARS = (int, float, complex, str, bytes, type(None))
+INERT = (*_SCALARS, type, ModuleType)
 _DEEPEST = 24
 
 
@@ -36,7 +38,7 @@ def _walk(
     value: Any, label: str, seen: set[int], depth: int, *, in_object: bool
 ) -> Iterator[tuple[str, Any]]:
     """An object's tensors are inputs. Its counters and lists are its own business."""
-    if isinstance(value, (*_SCALARS, type, ModuleType)) or id(value) in seen or depth > _DEEPEST:
+    if isinstance(value, INERT) or id(value) in seen or depth > _DEEPEST:
         return
     seen.add(id(value))
     if arrays.is_array(value):
@@ -47,16 +49,44 @@ def _walk(
         if not in_object:
             yield label, value
         return
+    in_object |= not isinstance(value, Mapping | list | tuple)
+    for step, child in children(value):
+        yield from _walk(child, label + step, seen, depth + 1, in_object=in_object)
+
+
+def children(value: Any) -> list[tuple[str, Any]]:
+    """Its items or attributes, each with the text that selects it."""
     if isinstance(value, Mapping | list | tuple):
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
-        children = [(f"[{key!r}]", child) for key, child in items]
-    else:
-        slots = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
-        fields = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
-        fields |= getattr(value, "__dict__", {})
-        children, in_object = [(f".{name}", child) for name, child in fields.items()], True
-    for step, child in children:
-        yield from _walk(child, label + step, seen, depth + 1, in_object=in_object)
+        return [(f"[{_key(key)}]", child) for key, child in items]
+    fields = {name: getattr(value, name, None) for name in slots(value)}
+    fields |= getattr(value, "__dict__", {})
+    return [(f".{name}", child) for name, child in fields.items()]
+
+
+def _key(key: Any) -> str:
+    """An optimiser's state has tensors for keys."""
+    return "..." if arrays.is_tensor(key) else repr(key)
+
+
+def slots(value: Any) -> list[str]:
+    names = (name for kind in type(value).__mro__ for name in vars(kind).get("__slots__", ()))
+    return [name for name in names if not name.startswith("__")]
+
+
+def numbers(value: Any, label: str = "args", depth: int = 0) -> Iterator[tuple[str, str]]:
+    """The label and text of each number passed beside the data, such as a longest length."""
+    if isinstance(value, int | float | numpy.number):
+        yield label, repr(value)
+    elif depth <= _DEEPEST and (not depth or _is_record(value)):
+        for step, child in children(value):
+            yield from numbers(child, label + step, depth + 1)
+
+
+def _is_record(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return not _is_data(value, 0)
+    return isinstance(value, tuple) or dataclasses.is_dataclass(type(value))
 
 
 def _is_data(value: Any, depth: int) -> bool:
@@ -72,6 +102,18 @@ def layout(value: Any) -> object:
         geometry = (value.shape, value.stride(), value.storage_offset())
         return (value.dtype, value.device, *geometry, value.untyped_storage().nbytes())
     return (value.dtype, value.shape) if arrays.is_array(value) else type(value)
+
+
+def are_equal(first: Any, second: Any) -> bool:
+    """Bit for bit."""
+    if not (arrays.is_array(first) and arrays.is_array(second)):
+        return type(first) is type(second) and bool(first == second)
+    kinds = [(str(a.dtype), tuple(a.shape), arrays.is_on_device(a)) for a in (first, second)]
+    if kinds[0] != kinds[1]:
+        return False
+    first, second = arrays.bits(first), arrays.bits(second)
+    blocks = arrays.blocks(first.shape, arrays.DEVICE_BLOCK)
+    return all(bool((first[block] == second[block]).all()) for block in blocks)
 
 
 def overwrite(target: Any, source: Any) -> None:

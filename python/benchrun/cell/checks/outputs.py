@@ -36,7 +36,13 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 def parts(value: Any) -> Parts:
     """Every number, tensor and array becomes an array of real numbers."""
-    return {path: _normal(leaf) for path, leaf in leaves(value)}
+    found: Parts = {}
+    for path, leaf in leaves(value):
+        if arrays.is_tensor(leaf) and leaf.is_nested:
+            found |= {(*path, i): _normal(row) for i, row in enumerate(leaf.detach().unbind())}
+        else:
+            found[path] = _normal(leaf)
+    return found
 
 
 def kept(value: Any) -> Parts:
@@ -92,7 +98,9 @@ def _normal(leaf: Any) -> Any:
     else:
         array = _from_python(leaf) if isinstance(leaf, numbers.Number) else leaf
     if not arrays.is_array(array):
-        return list(leaf) if isinstance(leaf, tuple | numpy.ndarray) else leaf
+        if isinstance(leaf, numpy.ndarray):
+            return leaf.tolist()
+        return list(leaf) if isinstance(leaf, tuple) else leaf
     if not arrays.is_tensor(array):
         return numpy.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
     array = array.detach().to_dense().resolve_conj().resolve_neg()

@@ -36,6 +36,7 @@ class Snapshot:
             key: _Storage(storage, storage.clone() if stays else storage.to("cpu", copy=True))
             for key, storage in live.items()
         }
+        self._gradients = {key: values[key].grad for key in self._views if _has_grad(values[key])}
         self._skeleton = _deep_copy(args, values)
 
     @property
@@ -47,6 +48,7 @@ class Snapshot:
         return Footprint(host, sum(s.nbytes for s in saved if s.is_cuda))
 
     def copies(self) -> Arguments:
+        """Each tensor comes with the gradient that it had, which an optimiser's step reads."""
         storages = {key: s.saved.to(s.live.device, copy=True) for key, s in self._storages.items()}
         fresh = {key: _clone(value) for key, value in self._others.items()}
         for _, _, value in self.inputs:
@@ -55,6 +57,9 @@ class Snapshot:
                 if type(value) is not type(twin):
                     twin = type(value)(twin, requires_grad=False)
                 fresh[id(value)] = twin.requires_grad_(value.requires_grad)
+        for key, gradient in self._gradients.items():
+            is_argument = id(gradient) in fresh
+            fresh[key].grad = fresh[id(gradient)] if is_argument else gradient.detach().clone()
         return _deep_copy(self._skeleton, fresh)
 
     def restore(self, positions: Container[int]) -> None:
@@ -83,6 +88,11 @@ class Snapshot:
             return None
         where = ", ".join(map(str, index[: value.ndim]))
         return f"{found.label}[{where}]" if where else found.label
+
+
+def _has_grad(tensor: Array) -> bool:
+    """One of another type could not be given to a copy."""
+    return bool(tensor.is_leaf) and tensor.grad is not None and tensor.grad.dtype == tensor.dtype
 
 
 def _clone(value: Any) -> Any:

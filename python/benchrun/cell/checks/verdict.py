@@ -68,14 +68,18 @@ def _compare_part(path: Path, got: Any, expected: Any, tolerances: Any, slack: f
     name = label(path)
     if not (arrays.is_array(got) and arrays.is_array(expected)):
         if not (arrays.is_array(got) or arrays.is_array(expected)):
-            if got == expected:
+            are_equal = _are_equal(got, expected)
+            if are_equal:
                 return Verdict()
-            if type(got) is type(expected) and lacks_equality(got) and slack == 1:
+            if are_equal is None and slack == 1:
                 raise Misuse(
                     f"{name} is a {type(got).__name__}, which cannot be compared; turn it into "
                     "values with `observe`, or set check=False"
                 )
-        return _mismatch(f"{name} is {_brief(got)}, but expected is {_brief(expected)}")
+        problem = f"{name} is {_brief(got)}, but expected is {_brief(expected)}"
+        if got is None and not path:
+            problem += "; if `fn` leaves its result elsewhere, give the case `observe` or `mutates`"
+        return _mismatch(problem)
     shape = tuple(got.shape)
     if shape != tuple(expected.shape):
         return _mismatch(f"{name} has shape {shape}, but expected is {tuple(expected.shape)}")
@@ -83,6 +87,8 @@ def _compare_part(path: Path, got: Any, expected: Any, tolerances: Any, slack: f
     if tolerance is None:
         tolerance = difference.default_tolerance(got, expected)
     tolerance *= slack
+    if not shape and tolerance < 1 and _is_same_scalar(got, expected):
+        return Verdict()
     found = difference.measure(got, expected, tolerance)
     verdict = Verdict(found.max_abs, found.relative_l2, found.argmax_equal)
     if found.has_nonfinite_mismatch:
@@ -102,6 +108,23 @@ def _compare_part(path: Path, got: Any, expected: Any, tolerances: Any, slack: f
     if tolerance >= 1:
         verdict.warnings.append(f"with a tolerance of {tolerance:g}, {_ZEROS_PASS}; tighten it")
     return verdict
+
+
+def _are_equal(got: Any, expected: Any) -> bool | None:
+    """None if `==` cannot tell: it compares identities, or gives a whole table of answers."""
+    try:
+        if got == expected:
+            return True
+    except (TypeError, ValueError, RuntimeError):
+        return None
+    return None if type(got) is type(expected) and lacks_equality(got) else False
+
+
+def _is_same_scalar(got: arrays.Array, expected: arrays.Array) -> bool:
+    """A short cut for Python's containers, whose every number may be a part."""
+    if arrays.is_tensor(got) or arrays.is_tensor(expected):
+        return False
+    return bool(got.dtype == expected.dtype and got.tobytes() == expected.tobytes())
 
 
 def _tolerance_at(path: Path, tolerance: Any) -> float | None:

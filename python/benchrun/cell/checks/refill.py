@@ -1,0 +1,45 @@
+"""New inputs for the second check, from a second build of the case."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..call import Call
+from ..failure import is_out_of_memory
+from . import inputs
+
+_REUSED = "the second check reused the first inputs, since "
+
+
+class Outcome(NamedTuple):
+    is_done: bool
+    warning: str | None = None
+
+
+def from_rebuild(call: Call, rebuild: Callable[[], Call]) -> Outcome:
+    """Copies all of the new `args` in, or none: a part of them may not be a valid input."""
+    try:
+        args = rebuild().args
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return _refused("a second build does not fit in memory")
+    old, new = inputs.find(call.args), inputs.find(args)
+    if [inputs.layout(each.value) for each in old] != [inputs.layout(each.value) for each in new]:
+        return _refused("another seed gives `args` of other shapes")
+    numbers = dict(inputs.numbers(args))
+    for label, text in inputs.numbers(call.args):
+        if numbers.get(label, text) != text:
+            return _refused(f"another seed changes the number {label}")
+    pairs = list(zip(old, new, strict=True))
+    read = [pair for pair in pairs if pair[0].position not in call.mutates] or pairs
+    is_same = all(inputs.are_equal(target.value, source.value) for target, source in read)
+    for target, source in pairs:
+        inputs.overwrite(target.value, source.value)
+    remedy = "draw them from the generators that the runner seeds, or give the case a `refill`"
+    return Outcome(
+        True, f"{_REUSED}another seed gives the same `args`; {remedy}" if is_same else None
+    )
+
+
+def _refused(obstacle: str) -> Outcome:
+    return Outcome(False, f"{_REUSED}{obstacle}; give the case a `refill`")
