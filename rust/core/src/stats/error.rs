@@ -8,13 +8,22 @@ use super::order::median;
 pub const FALSE_ALARMS: f64 = 0.02;
 /// Past this, Student's distribution is the normal one, and only slower to compute.
 const MOST_FREEDOM: f64 = 1000.0;
-/// As in `interval`: neighbouring samples are correlated, so errors come from runs of them.
+/// Neighbouring samples are correlated, so an error comes from √n runs of them, up to this many.
 const MOST_BLOCKS: usize = 6;
-const MEDIAN_PENALTY: f64 = 1.25;
-
+/// The median of all samples varies more than the mean of the blocks' medians: by up to √(π/2).
+pub const MEDIAN_PENALTY: f64 = 1.25;
 /// A timer can read zero, which has no logarithm.
+pub const LEAST_S: f64 = 1e-12;
+
 pub fn log(seconds: f64) -> f64 {
-    seconds.max(1e-12).ln()
+    seconds.max(LEAST_S).ln()
+}
+
+/// Consecutive runs of `values`, as equal in length as they can be.
+pub fn blocks(values: &[f64]) -> impl Iterator<Item = &[f64]> {
+    let length = values.len();
+    let count = ((length as f64).sqrt().ceil() as usize).min(MOST_BLOCKS);
+    (0..count).map(move |i| &values[i * length / count..(i + 1) * length / count])
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,16 +50,15 @@ impl StandardError {
         })
     }
 
+    /// Of the mean of the groups' log medians.
+    pub fn of_log_medians<'a>(groups: impl Iterator<Item = &'a [f64]>) -> Option<Self> {
+        Self::of_mean(&groups.map(|g| log(median(g))).collect::<Vec<_>>())
+    }
+
     /// Of a cell's log median, from the samples of each of its processes.
     pub fn of_median(repeats: &[Vec<f64>]) -> Option<Self> {
-        let of_groups = |groups: &mut dyn Iterator<Item = &[f64]>| {
-            Self::of_mean(&groups.map(|g| log(median(g))).collect::<Vec<_>>())
-        };
-        let all = repeats.concat();
-        let count = ((all.len() as f64).sqrt().ceil() as usize).min(MOST_BLOCKS);
-        let edge = |i: usize| i * all.len() / count;
-        let within = of_groups(&mut (0..count).map(|i| &all[edge(i)..edge(i + 1)]))?;
-        let between = of_groups(&mut repeats.iter().map(|r| &r[..]));
+        let within = Self::of_log_medians(blocks(&repeats.concat()))?;
+        let between = Self::of_log_medians(repeats.iter().map(|r| &r[..]));
         Some(Self {
             variance: MEDIAN_PENALTY.powi(2)
                 * between.map_or(within.variance, |b| b.variance.max(within.variance)),

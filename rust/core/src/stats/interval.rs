@@ -1,18 +1,10 @@
 //! Medians with 95% intervals. All errors are taken on logarithms, so they are relative.
 
-use statrs::distribution::{ContinuousCDF, StudentsT};
-
+use super::error::{LEAST_S, MEDIAN_PENALTY, StandardError, blocks};
 use super::order::median;
 
 /// Two processes that run the same kernel differ by up to this much, however long they run.
 pub const PROCESS_SPREAD: f64 = 0.003;
-
-/// Neighbouring samples are correlated, so the error comes from √n runs of them, up to this many.
-const MOST_BLOCKS: usize = 6;
-/// The median of all samples varies more than the mean of the blocks' medians: by up to √(π/2).
-const MEDIAN_PENALTY: f64 = 1.25;
-/// A timer can read zero, which has no logarithm.
-const LEAST_S: f64 = 1e-12;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
@@ -68,17 +60,10 @@ pub(super) fn ratios(baseline: &[f64], cell: &[f64]) -> Vec<f64> {
 
 /// The half-width that noise within one process gives the median of `values`.
 pub(super) fn sampling_error(values: &[f64]) -> Option<f64> {
-    let length = values.len();
-    let count = ((length as f64).sqrt().ceil() as usize).min(MOST_BLOCKS);
-    mean_error((0..count).map(|i| &values[i * length / count..(i + 1) * length / count]))
+    mean_error(blocks(values))
 }
 
 /// Student's half-width for the mean of the groups' log medians.
 fn mean_error<'a>(groups: impl Iterator<Item = &'a [f64]>) -> Option<f64> {
-    let logs: Vec<f64> = groups.map(|g| median(g).max(LEAST_S).ln()).collect();
-    let count = logs.len() as f64;
-    let student = StudentsT::new(0.0, 1.0, count - 1.0).ok()?;
-    let mean = logs.iter().sum::<f64>() / count;
-    let variance = logs.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    Some(MEDIAN_PENALTY * student.inverse_cdf(0.975) * (variance / count).sqrt())
+    Some(MEDIAN_PENALTY * StandardError::of_log_medians(groups)?.reach(0.05))
 }
