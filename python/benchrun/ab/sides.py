@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -109,18 +109,5 @@ def _side(
         benches[bench] = replace(adapted, settings=settings)
     suites = [replace(s, benches=tuple(benches[b] for b in s.benches)) for s in selection.suites]
     rows = [replace(p, row=replace(p.row, bench=benches[p.row.bench])) for p in selection.rows]
-    described = header.describe(suites, selection.devices, _selected(selection, rows))
+    described = header.describe(suites, selection.devices, selection.describe())
     return Side(name, interpreter, suites, rows, described, root)
-
-
-def _selected(selection: Selection, rows: Sequence[Placed]) -> dict[str, Any]:
-    options, cells = selection.options, sum(len(placed.row.impls) for placed in rows)
-    return {
-        "quick": selection.quick,
-        "sets": list(options.sets),
-        "overrides": dict(options.overrides),
-        "tune": options.tune,
-        "shard": None,
-        "cells": cells,
-        "cells_in_all_shards": cells,
-    }

@@ -4,15 +4,13 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any
 
-from benchrun.cell import landlock
 from benchrun.cli.progress import Progress
 from benchrun.cli.streams import say
 from benchrun.errors import BenchrunError
 from benchrun.report.formats import write
 from benchrun.store import folder as store
-from benchrun.store.run import HEADER, Run, has_failed, read_header, read_run, standing
+from benchrun.store.run import HEADER, Run, has_failed, read_run, standing
 from benchrun.suite.spelling import listed
 from benchrun.sweep import header as headers
 from benchrun.sweep import jobs, tuned
@@ -29,16 +27,20 @@ def sweep(selection: Selection, out: Path | None, form: str, *, resume: bool, re
     options, suites = selection.options, selection.suites
     refuse_the_unmeasurable(selection)
     planner = Planner(selection.devices, options, quick=selection.quick)
-    header = headers.describe(suites, selection.devices, _describe(selection))
+    header = headers.describe(suites, selection.devices, selection.describe())
     if out is None and resume:
         out = store.latest_folder([str(suite.path) for suite in suites])
     folder = out or store.new_folder("+".join(suite.name for suite in suites))
     with store.claim(folder) as journal:
         earlier = None
         if store.holds_run(folder):
-            _demand_resumable(folder, selection, resume)
-            journal.mend()
+            if not resume:
+                raise BenchrunError(
+                    f"{folder} already holds a run; add --resume, or choose another --out"
+                )
             earlier = read_run(folder)
+            _demand_resumable(earlier, selection)
+            journal.mend()
         for suite in suites:
             if suite.prepare:
                 say(f"preparing {suite.name}: {suite.prepare}")
@@ -66,8 +68,7 @@ def sweep(selection: Selection, out: Path | None, form: str, *, resume: bool, re
 def refuse_the_unmeasurable(selection: Selection) -> None:
     """Raises where an option cannot be honoured, and warns where a setting will mislead."""
     options = selection.options
-    if options.confine and (obstacle := landlock.obstacle()):
-        raise BenchrunError(f"--confine needs Landlock from Linux 6.7 or later, but {obstacle}")
+    options.demand_confinable()
     benches = {placed.row.bench for placed in selection.rows}
     settings = {bench: options.settings(bench) for bench in benches}
     if selection.devices[0].kind == "cpu" and any(
@@ -83,29 +84,15 @@ def refuse_the_unmeasurable(selection: Selection) -> None:
         )
 
 
-def _describe(selection: Selection) -> dict[str, Any]:
-    options = selection.options
-    return {
-        "quick": selection.quick,
-        "sets": list(options.sets),
-        "overrides": dict(options.overrides),
-        "tune": options.tune,
-        "shard": options.shard and list(options.shard),
-        "cells": selection.cell_count,
-        "cells_in_all_shards": selection.total_cells,
-    }
-
-
-def _demand_resumable(folder: Path, selection: Selection, resume: bool) -> None:
-    if not resume:
-        raise BenchrunError(f"{folder} already holds a run; add --resume, or choose another --out")
-    header = read_header(folder)
-    held = [suite["name"] for suite in header.get("suites", [])]
-    if not any(suite.name in held for suite in selection.suites):
-        raise BenchrunError(f"{folder} holds a run of {listed(held)}; choose another --out")
-    shard = header.get("selection", {}).get("shard")
-    if shard != _describe(selection)["shard"]:
-        what = "shard {}/{}".format(*shard) if shard else "a run with no --shard"
+def _demand_resumable(earlier: Run, selection: Selection) -> None:
+    folder, header = earlier.folder, earlier.header
+    held = {cell["suite"] for cell in earlier.cells}
+    held |= {suite["name"] for suite in header.get("suites") or () if suite.get("name")}
+    if held and not any(suite.name in held for suite in selection.suites):
+        raise BenchrunError(f"{folder} holds a run of {listed(sorted(held))}; choose another --out")
+    shard = (header.get("selection") or {}).get("shard")
+    if shard != selection.describe()["shard"]:
+        what = f"shard {'/'.join(map(str, shard))}" if shard else "a run with no --shard"
         raise BenchrunError(f"{folder} holds {what}; resume it as that, or choose another --out")
 
 

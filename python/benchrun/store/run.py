@@ -7,12 +7,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from benchrun.errors import BenchrunError
+from benchrun.store import shapes
 from benchrun.suite.values import identity
 
 FORMAT_VERSION = 1
 HEADER = "run.json"
 JOURNAL = "results.jsonl"
 STATUSES = ("ok", "wrong", "error", "crash", "timeout", "oom", "skipped")
+_REQUIRED = ("suite", "bench", "impl", "params", "status")
+_MOST_NAMED = 10
 
 Record: TypeAlias = dict[str, Any]
 """One line of the journal."""
@@ -26,6 +29,8 @@ class Run:
     folder: Path | None = None
     problems: list[str] = field(default_factory=list)
     """What could not be read."""
+    lines: list[Record] = field(default_factory=list, compare=False)
+    """Every sound line of the journal, in the order of writing, if the run was read from one."""
 
 
 def cell_key(cell: Mapping[str, Any]) -> Hashable:
@@ -43,19 +48,31 @@ def standing(records: Iterable[Record]) -> list[Record]:
 
 
 def read_run(folder: Path) -> Run:
-    header, problems, records = read_header(folder), [], []
-    path = folder / JOURNAL
+    """What is damaged is left out, and named in `problems`. Raises if a file cannot be read."""
+    problems: list[str] = []
+    header = _vetted(read_header(folder), folder / HEADER, problems)
+    records = read_journal(folder, problems)
+    return Run(header, standing(records), folder, problems, records)
+
+
+def read_journal(folder: Path, problems: list[str]) -> list[Record]:
+    """The sound lines. It adds the others to `problems`."""
+    path, records, damaged = folder / JOURNAL, [], []
     try:
-        lines = path.read_bytes().splitlines()
+        with path.open("rb") as journal:
+            for number, line in enumerate(journal, start=1):
+                try:
+                    if line.strip():
+                        records.append(_parse(line))
+                except (ValueError, RecursionError) as error:
+                    cause = _cause(error, line)
+                    damaged.append(f"{path}:{number}: this line is damaged and left out ({cause})")
     except OSError as error:
         raise BenchrunError(f"{path}: {error.strerror}") from None
-    for number, line in enumerate(lines, start=1):
-        try:
-            if line.strip():
-                records.append(_parse(line))
-        except ValueError as error:
-            problems.append(f"{path}:{number}: this line is damaged and left out ({error})")
-    return Run(header, standing(records), folder, problems)
+    problems += damaged[:_MOST_NAMED]
+    if rest := damaged[_MOST_NAMED:]:
+        problems.append(f"{path}: more lines are damaged and left out: {len(rest):,}")
+    return records
 
 
 def read_header(folder: Path) -> dict[str, Any]:
@@ -68,6 +85,8 @@ def read_header(folder: Path) -> dict[str, Any]:
         raise BenchrunError(f"{path}: {error.strerror}") from None
     except ValueError as error:
         raise BenchrunError(f"{path}: this is not JSON ({error})") from None
+    except RecursionError:
+        raise BenchrunError(f"{path}: it is nested too deeply to be read") from None
     version = header.get("format_version") if isinstance(header, dict) else None
     if not isinstance(version, int):
         raise BenchrunError(f'{path}: benchrun did not write this; it has no "format_version"')
@@ -79,10 +98,46 @@ def read_header(folder: Path) -> dict[str, Any]:
     return dict(header)
 
 
+def _vetted(header: dict[str, Any], path: Path, problems: list[str]) -> dict[str, Any]:
+    kept = {}
+    for name, value in header.items():
+        try:
+            json.dumps(value, allow_nan=False)
+            _demand_shape({name: value}, shapes.HEADER)
+            kept[name] = value
+        except (ValueError, RecursionError) as error:
+            problems.append(f'{path}: "{name}" is damaged and left out ({error})')
+    return kept
+
+
+def _cause(error: Exception, line: bytes) -> str:
+    if isinstance(error, json.JSONDecodeError | UnicodeDecodeError) and not line.endswith(b"\n"):
+        return "it was cut short; --resume runs its cell again"
+    if isinstance(error, json.JSONDecodeError):
+        return f"it is not JSON at character {error.pos + 1}"
+    return "it is not UTF-8" if isinstance(error, UnicodeError) else str(error)
+
+
 def _parse(line: bytes) -> Record:
-    record = json.loads(line)
-    shape = {"suite": str, "bench": str, "impl": str, "params": dict, "status": str}
-    for name, kind in shape.items():
-        if not isinstance(record, dict) or not isinstance(record.get(name), kind):
+    record = _DECODER.decode(line.decode())
+    for name in _REQUIRED:
+        if not isinstance(record, dict) or record.get(name) is None:
             raise ValueError(f'it has no "{name}"')
+    _demand_shape(record, shapes.RECORD)
+    _ENCODER.encode(record | {"samples_s": None}).encode()  # finds NaN, and half a surrogate pair
     return dict(record)
+
+
+def _demand_shape(value: dict[str, Any], shape: shapes.Shape) -> None:
+    if path := shapes.misfit(value, shape):
+        raise ValueError(f'"{path[1:]}" has an impossible value')
+
+
+def _integer(digits: str) -> int | float:
+    """As polars and JavaScript will, takes one that is beyond 64 bits for a float."""
+    value = int(digits)
+    return value if -(2**63) <= value < 2**63 else float(digits)
+
+
+_DECODER = json.JSONDecoder(parse_int=_integer)
+_ENCODER = json.JSONEncoder(allow_nan=False, ensure_ascii=False)

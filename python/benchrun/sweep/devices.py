@@ -14,12 +14,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from benchrun.errors import BenchrunError
-from benchrun.suite.model import Suite
+from benchrun.suite.model import DEVICE_CHOICE, Suite
 from benchrun.suite.spelling import listed, quoted
 from benchrun.sweep.environment import torch_cuda_version
 
 _PATIENCE_S = 120
-_CHOICE = re.compile(r"auto|cpu|cuda(:all|:[0-9]+(,[0-9]+)*)?")
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ def choice_for(suites: Sequence[Suite], option: str | None) -> str:
     """`--device`, or else what the suites agree on."""
     if option is not None:
         choice = option.replace(" ", "").lower()
-        if not _CHOICE.fullmatch(choice):
+        if not DEVICE_CHOICE.fullmatch(choice):
             raise BenchrunError(
                 f"--device {quoted(option)}: write auto, cpu, cuda, cuda:N, cuda:N,N or cuda:all"
             )

@@ -46,10 +46,12 @@ def describe(
 def resumed(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     """The top level describes the latest start."""
     names = {suite["name"] for suite in new["suites"]}
+    others = [suite for suite in old.get("suites") or () if suite.get("name") not in names]
+    starts = [*(old.get("earlier_starts") or ()), {key: old.get(key) for key in _OF_ONE_START}]
     return new | {
-        "id": old.get("id", new["id"]),
-        "suites": new["suites"] + [s for s in old.get("suites", []) if s["name"] not in names],
-        "earlier_starts": [*old.get("earlier_starts", []), {k: old.get(k) for k in _OF_ONE_START}],
+        "id": old.get("id") or new["id"],
+        "suites": new["suites"] + others,
+        "earlier_starts": starts,
     }
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from benchrun.cell import landlock
+from benchrun.errors import BenchrunError
 from benchrun.suite.model import Bench, Settings
 
 
@@ -24,3 +26,7 @@ class Options:
 
     def settings(self, bench: Bench) -> Settings:
         return replace(bench.settings, **self.overrides)
+
+    def demand_confinable(self) -> None:
+        if self.confine and (obstacle := landlock.obstacle()):
+            raise BenchrunError(f"--confine needs Landlock from Linux 6.7 or later, but {obstacle}")

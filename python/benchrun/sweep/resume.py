@@ -29,17 +29,23 @@ def remainder(
     """A row that lacks only some cells keeps its baseline, as a partner that is not recorded."""
     judge = _Judge(run, environment, retry_failed)
     finished = {cell_key(record): record for record in run.cells}
+    age = {cell_key(record): number for number, record in enumerate(run.lines)}
     left, reasons, missing = Remainder(), Counter[str](), []
     for row in rows:
         cells, baseline_reason = [], None
+        baseline = cell_key({**row, **row["cells"][0]})
         for index, cell in enumerate(row["cells"]):
             is_baseline = row["has_baseline"] and index == 0
-            record = finished.pop(cell_key({**row, **cell}), None)
+            record = finished.pop(key := cell_key({**row, **cell}), None)
             reason = judge.reason(cell, record) if record else None
             if is_baseline and (reason or not record):
                 baseline_reason = "the row's baseline runs again"
             elif record and not reason and record["status"] in ("ok", "wrong"):
                 reason = baseline_reason
+                # --set can run either without the other. Otherwise a baseline is written first.
+                if row["has_baseline"] and not reason:
+                    is_apart = record.get("baseline") is None or age[key] < age[baseline]
+                    reason = "it did not run beside the baseline's result" if is_apart else None
             if record and not reason:
                 left.kept.append(record)
                 if is_baseline and record["status"] == "ok":
@@ -76,7 +82,7 @@ class _Judge:
     def __init__(self, run: Run, environment: dict[str, Any], retry_failed: bool) -> None:
         self._folder, self._retry_failed = run.folder or Path(), retry_failed
         self._source_change = functools.cache(self._find_source_change)
-        before = run.header.get("environment", {})
+        before = run.header.get("environment") or {}
         self._changes = [
             f"{name} {before.get(name)} to {environment[name]}"
             for name in ("python", "torch", "triton", "numpy", "cuda", "driver", "device")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from benchrun.suite import grid
 from benchrun.suite.loader import load_suite
@@ -44,6 +45,19 @@ class Selection:
     @property
     def cell_count(self) -> int:
         return sum(len(placed.row.impls) for placed in self.rows)
+
+    def describe(self) -> dict[str, Any]:
+        """As `run.json` holds it."""
+        options = self.options
+        return {
+            "quick": self.quick,
+            "sets": list(options.sets),
+            "overrides": dict(options.overrides),
+            "tune": options.tune,
+            "shard": options.shard and list(options.shard),
+            "cells": self.cell_count,
+            "cells_in_all_shards": self.total_cells,
+        }
 
     def _is_quick(self) -> bool:
         if self.options.quick is not None:

@@ -4,7 +4,8 @@ import contextlib
 import faulthandler
 import importlib
 import os
-import resource
+import re
+import signal
 import sys
 import tempfile
 import threading
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from benchrun import _core
-from benchrun.cell import landlock, profiling, sandbox
+from benchrun.cell import profiling, sandbox
 from benchrun.cell.attempt import Attempt
 from benchrun.cell.channel import Channel, Message
 from benchrun.cell.failure import Misuse, Wrong, describe, is_skip
@@ -45,8 +46,7 @@ class Solo(contextlib.ExitStack):
         os.environ["PATH"] = sandbox.search_path()
         self._answers = [os.memfd_create("answer") for _ in range(2)]
         if self._options.confine:
-            if obstacle := landlock.obstacle():
-                raise BenchrunError(f"--confine needs Landlock, but {obstacle}")
+            self._options.demand_confinable()
             sandbox.pin_compile_caches()
             scratch = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
             os.environ["TMPDIR"] = tempfile.tempdir = scratch
@@ -128,11 +128,39 @@ class Solo(contextlib.ExitStack):
 
 
 def _watch_memory(limit_bytes: int) -> None:
-    """Of this process alone."""
-    while (
-        int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() <= limit_bytes
-    ):
+    while not _holds_more_than(limit_bytes):
         time.sleep(0.02)
     print(f"benchrun: oom: the cell passed its limit of {limit_bytes:,} bytes", file=sys.stderr)
     faulthandler.dump_traceback()
+    for pid in _family()[1:]:
+        with contextlib.suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
     os._exit(1)
+
+
+def _holds_more_than(limit_bytes: int) -> bool:
+    """Pss counts shared pages once, but is slow to read."""
+    family = _family()
+    resident = [_bytes(pid, "status", "VmRSS") for pid in family]
+    return resident[0] > limit_bytes or (
+        sum(resident) > limit_bytes
+        and sum(_bytes(pid, "smaps_rollup", "Pss") for pid in family) > limit_bytes
+    )
+
+
+def _family() -> list[int]:
+    """This process, and then its descendants."""
+    family = [os.getpid()]
+    for pid in family:
+        with contextlib.suppress(OSError):
+            for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+                family += map(int, listing.read_text().split())
+    return family
+
+
+def _bytes(pid: int, file: str, field: str) -> int:
+    with contextlib.suppress(OSError):
+        text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
+        if found := re.search(rf"^{field}:\s*(\d+) kB", text, re.MULTILINE):
+            return int(found[1]) * 1024
+    return 0

@@ -15,8 +15,8 @@ _FIELDS = ("suite", "bench", "impl", "params", "device", "config")
 
 def write_winners(folder: Path, cells: Iterable[Record]) -> int:
     """Returns how many there are."""
-    tuned = (cell for cell in cells if cell["status"] == "ok" and cell["config"] is not None)
-    winners = [{name: cell[name] for name in _FIELDS} for cell in tuned]
+    tuned = (cell for cell in cells if cell["status"] == "ok" and cell.get("config") is not None)
+    winners = [{name: cell.get(name) for name in _FIELDS} for cell in tuned]
     write_json(folder / FILE_NAME, {"format_version": FORMAT_VERSION, "winners": winners})
     return len(winners)
 

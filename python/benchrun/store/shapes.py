@@ -1,4 +1,4 @@
-"""The types that reports rely on in a run's files. Any field may be null, and others may exist."""
+"""The types that readers rely on in a run's files. Any field may be null, and others may exist."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -31,12 +31,12 @@ def _all(shape: Shape, names: str) -> dict[str, Shape]:
 
 
 RECORD: dict[str, Shape] = {
-    **_all(str, "suite bench impl status baseline device timer cache log"),
+    **_all(str, "suite bench impl status baseline device timer cache log sources"),
     **_all(int, "position inner peak_rss_bytes rss_delta_bytes peak_device_bytes"),
     **_all(_amount, "median_s p90_s speedup flops bytes units build_s first_call_s"),
     **_all(_amount, "ceiling_bytes_per_s ceiling_flops_per_s"),
     **_all(_interval, "median_ci speedup_ci"),
-    **_all(dict, "params metrics config clocks"),
+    **_all(dict, "params metrics config clocks fingerprint"),
     "paired": bool,
     "samples_s": _samples,
     "samples_per_repeat": [int],
@@ -52,7 +52,8 @@ HEADER: dict[str, Shape] = {
     "git": _all(str, "commit branch"),
     "environment": {**_all(str, "device driver python torch triton cuda"), "variables": dict},
     "selection": {"cells": int, "shard": [int]},
-    "suites": [{**_all(str, "name text"), "benches": [_all(str, "name spread summarize")]}],
+    "suites": [{**_all(str, "name path text"), "benches": [_all(str, "name spread summarize")]}],
+    "earlier_starts": [dict],
 }
 
 
