@@ -7,7 +7,7 @@ from support.processes import marked, new_mark
 from support.runner import sweep, write_suite
 
 WORKLOAD = """
-import ctypes, os, signal, subprocess, sys, threading, time
+import ctypes, mmap, os, signal, subprocess, sys, threading, time
 
 def spin():
     while True:
@@ -74,6 +74,7 @@ FAULTS = {
     "orphans": orphans, "keeper": kill_keeper, "server": kill_server, "flood": flood,
     "closer": lambda: os.closerange(3, 1024), "scribble": scribble, "fork": os.fork,
     "group": lambda: os.killpg(0, signal.SIGTERM), "stdin": input,
+    "alarm": lambda: signal.raise_signal(signal.SIGALRM), "map": lambda: mmap.mmap(-1, 1 << 60),
     "interrupt": lambda: (_ for _ in ()).throw(KeyboardInterrupt),
 }
 builds = []
@@ -102,7 +103,7 @@ HANGS = ["loop", "deadlock", "deaf", "frozen"]
 OTHERS = (
     "segfault sound raise abort exit hard_exit hog children refused orphans keeper server flood"
 )
-OTHERS += " closer scribble fork group stdin interrupt"
+OTHERS += " closer scribble fork group stdin interrupt alarm map"
 PHASES = ["build", "first call", "measure memory", "reference", "warm up", "time", "check again"]
 MARK = new_mark()
 
@@ -140,7 +141,9 @@ def swept(tmp_path_factory):
         ("hog", "oom", "the limit is 300 MiB", None),
         ("children", "oom", "the limit is 300 MiB", None),
         ("refused", "oom", "MemoryError", "in <lambda>"),
-        ("group", "crash", "SIGTERM", None),
+        ("map", "oom", "Cannot allocate memory", "in <lambda>"),
+        ("alarm", "crash", "SIGALRM", "in <lambda>"),
+        ("group", "crash", "SIGTERM", "in <lambda>"),
         ("keeper", "crash", "parent", None),
         ("closer", "crash", "Bad file descriptor", None),
         ("scribble", "crash", "descriptor", None),
@@ -208,7 +211,12 @@ def test_the_runner_does_not_grow_with_a_flood(tmp_path):
 
 @pytest.mark.parametrize(
     ("impl", "status", "says"),
-    [("raise", 1, "ValueError"), ("segfault", -11, "in <lambda>"), ("loop", 1, "in spin")],
+    [
+        ("raise", 1, "ValueError"),
+        ("segfault", -11, "in <lambda>"),
+        ("loop", 1, "in spin"),
+        ("children", 1, "passed its limit"),
+    ],
 )
 def test_the_rerun_command_repeats_the_failure_from_any_folder(swept, impl, status, says):
     command = "ulimit -c 0; exec " + swept[impl]["failure"]["rerun"]

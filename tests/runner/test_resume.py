@@ -124,3 +124,34 @@ def test_the_run_of_another_suite_is_not_resumed(suite):
     swept = resumed(other)
     assert (swept.status, swept.cells) == (2, [])
     assert "holds a run of suite" in swept.stderr
+
+
+@pytest.mark.parametrize("broken", ["def (", "import os; os.abort()"])
+def test_a_kernel_that_could_not_be_imported_runs_again_once_it_is_mended(tmp_path, broken):
+    (tmp_path / "kernel.py").write_text(broken)
+    suite = write_suite(tmp_path, "__import__('kernel')\ndef build(): return Case(int)")
+    assert sweep(suite).status == 1
+    (tmp_path / "kernel.py").write_text("")
+    swept = resumed(suite)
+    assert swept.status == 0
+    assert "kernel.py changed" in swept.stderr
+
+
+def test_a_speedup_over_a_baseline_that_was_since_replaced_is_not_kept(suite):
+    (suite.parent / "kernel_a.py").write_text("def run(): return 0 + 1\n")
+    assert names(resumed(suite, "--set=impl=a")) == ["a1", "a2"]
+    swept = resumed(suite)
+    assert names(swept) == ["b1", "b2"]
+    assert all(cell["paired"] for cell in swept.cells)
+
+
+def test_lines_with_impossible_values_run_again_whatever_the_header_has_lost(suite):
+    out = suite.parent / "out"
+    cells = records(out)
+    cells[1]["median_s"], cells[3]["fingerprint"] = float("nan"), "none"
+    (out / "results.jsonl").write_text("".join(json.dumps(cell) + "\n" for cell in cells))
+    lost = {"format_version": 1, "suites": 7, "selection": None, "earlier_starts": "x"}
+    (out / "run.json").write_text(json.dumps(lost))
+    swept = resumed(suite)
+    assert (swept.status, names(swept)) == (0, ["b1", "b2"])
+    assert '"median_s" has an impossible value' in swept.stderr

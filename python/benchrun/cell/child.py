@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import signal
+import sys
 import traceback
 from typing import NoReturn
 
@@ -12,6 +13,13 @@ from . import locks, sandbox
 from .attempt import Attempt
 from .channel import Channel, Descriptors, write_line
 from .failure import describe
+from .sources import Herald
+
+# These kill too, and `faulthandler.enable` leaves them out.
+_FATAL = [
+    signal.Signals[f"SIG{name}"]
+    for name in ("ALRM", "HUP", "INT", "QUIT", "SYS", "TERM", "TRAP", "USR1", "USR2", "XCPU")
+]
 
 
 def run(fds: Descriptors, scratch: str) -> NoReturn:
@@ -20,6 +28,7 @@ def run(fds: Descriptors, scratch: str) -> NoReturn:
         sandbox.enter(fds, scratch)
         faulthandler.enable(fds.stack)
         faulthandler.register(signal.SIGSTKFLT, fds.stack)
+        _explain_signals(fds.stack)
         _explain_exits(fds.stack)
         _obey(fds, scratch)
     except SystemExit as stop:
@@ -36,6 +45,20 @@ def run(fds: Descriptors, scratch: str) -> NoReturn:
 
 
 _exit = os._exit
+
+
+def _explain_signals(stack: int) -> None:
+    def still_fatal() -> list[signal.Signals]:
+        return [number for number in _FATAL if signal.getsignal(number) == signal.SIG_DFL]
+
+    def forget() -> None:
+        """A pool ends its workers by SIGTERM, and their stacks are not the cell's."""
+        for number in still_fatal():
+            faulthandler.unregister(number)
+
+    for number in still_fatal():
+        faulthandler.register(number, stack, chain=True)
+    os.register_at_fork(after_in_child=forget)
 
 
 def _explain_exits(stack: int) -> None:
@@ -60,6 +83,8 @@ def _obey(fds: Descriptors, scratch: str) -> None:
             try:
                 if step == "build":
                     locks.guard(channel, scratch)
+                    sys.meta_path.insert(0, herald := Herald(channel))
+                    herald.announce(command["spec"]["source"])
                     if command["spec"]["confine"]:
                         sandbox.confine(scratch)
                 getattr(attempt, step)(**command)

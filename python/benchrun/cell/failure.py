@@ -1,5 +1,6 @@
 """From an exception in a cell to the message that names its cause."""
 
+import errno
 import os
 import re
 import traceback
@@ -33,6 +34,8 @@ def is_skip(error: BaseException) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno == errno.ENOMEM:
+        return True
     is_named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     return is_named or (isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error))))
 
