@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from support.runner import COMMAND, benchrun, write_suite
+from support.runner import COMMAND, benchrun, sweep, write_suite
 
 WORKLOAD = """
 import os
@@ -55,3 +55,17 @@ def test_a_trace_holds_exactly_one_call(tmp_path):
     assert done.returncode == 0, done.stderr
     names = [event["name"] for event in json.loads(trace.read_text())["traceEvents"]]
     assert (names.count("aten::sin"), names.count("aten::cos")) == (1, 0)
+
+
+def test_a_rerun_imports_what_the_sweep_did_and_no_more(tmp_path):
+    library = tmp_path / "l'été $x"
+    library.mkdir()
+    (library / "found.py").touch()
+    (tmp_path / "beside_the_shell.py").touch()
+    workload = "import found\ndef build(text): import beside_the_shell"
+    suite = write_suite(tmp_path / 'a "b"', workload, 'axes.text = ["a"]')
+    swept = sweep(suite, '--set=text="é, $y"', env={"PYTHONPATH": library.name}, cwd=tmp_path)
+    failure = swept["default"]["failure"]
+    done = subprocess.run(failure["rerun"], shell=True, cwd=tmp_path, capture_output=True)
+    assert "beside_the_shell" in failure["message"]
+    assert done.stderr.decode().splitlines()[-1] == failure["message"]

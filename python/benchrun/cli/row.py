@@ -63,10 +63,13 @@ def main(argv: Sequence[str]) -> int:
         raise BenchrunError(f"--trace {args.trace}: its folder is missing, or cannot be written")
     if args.uncapturable is None:
         prepare(suite)
+    rerun = f"{rerun_command(row, impl, options, quick=quick)} --device {device.label}"
     described = header.describe([suite], [device], {"quick": quick, "cells": 1})
     inherited = dict(os.environ)
     env = jobs.cell_env(bench, impl, settings) | device.env
     os.environ.update(env)
+    if not sys.flags.safe_path and sys.path[0] == os.getcwd():
+        del sys.path[0]  # `python -m` put it there, and no cell of a sweep has it
     sys.path[:0] = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
 
     from benchrun.cell.failure import Uncapturable
@@ -90,8 +93,7 @@ def main(argv: Sequence[str]) -> int:
             os.execve(sys.executable, again, inherited)
     record |= {"device": device.name, "device_uuid": device.uuid}
     if record["failure"]:
-        rerun = rerun_command(row, impl, options, quick=quick)
-        record["failure"]["rerun"] = f"{rerun} --device {device.label}"
+        record["failure"]["rerun"] = rerun
     for warning in record["warnings"]:
         say(warning, label="warning")
     write(Run(described, [record]), args.format, sys.stdout)
