@@ -1,13 +1,15 @@
+import fcntl
 import json
 import os
 import pty
 import resource
+import shutil
 import signal
 import subprocess
 
 import pytest
 from support.processes import marked, new_mark
-from support.runner import COMMAND, records, sweep, wait_until, write_suite
+from support.runner import COMMAND, benchrun, records, sweep, wait_until, write_suite
 
 GATED = """
 import os, signal, subprocess, time
@@ -172,3 +174,66 @@ def test_a_full_disk_stops_the_run_whole_and_resumable(tmp_path):
     assert "No space left on device" in done.stderr
     assert "resumed: 0" in done.stdout
     assert finished(tmp_path) == [(n, "ok") for n in range(30)]
+
+
+def test_a_compiler_that_dies_of_the_schedulers_signal_is_no_false_error(tmp_path):
+    workload = """
+        import os, signal, subprocess
+        def parent(pid):
+            return int(open(f"/proc/{pid}/stat").read().rpartition(")")[2].split()[1])
+        def build():
+            keeper = os.getppid()
+            for pid in (keeper, parent(parent(keeper))):
+                os.kill(pid, signal.SIGTERM)
+            raise subprocess.CalledProcessError(-signal.SIGTERM, "nvcc")
+    """
+    swept = sweep(write_suite(tmp_path, workload))
+    assert (swept.status, swept.cells) == (143, [])
+
+
+def test_a_reader_that_has_stalled_does_not_hold_up_a_stop(tmp_path, stuck):
+    reader, writer = os.pipe()
+    runner = stuck(stdout=writer)
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    runner.terminate()
+    assert runner.wait(timeout=60) == 143
+    os.close(reader)
+    os.close(writer)
+
+
+def test_a_folder_that_is_removed_under_the_sweep_stops_it(tmp_path, stuck):
+    runner = stuck()
+    shutil.rmtree(tmp_path / "out")
+    (tmp_path / "open").touch()
+    assert "was removed" in runner.communicate(timeout=60)[1]
+    assert runner.returncode == 2
+
+
+def test_results_may_be_a_link_to_a_folder_that_is_not_there_yet(tmp_path):
+    (tmp_path / "results").symlink_to("scratch/runs")
+    suite = write_suite(tmp_path, "def build(): return Case(int)")
+    assert benchrun(suite, "--device=cpu", cwd=tmp_path, timeout=60).returncode == 0
+    assert len(list(tmp_path.glob("scratch/runs/*/results.jsonl"))) == 1
+
+
+def test_what_prepare_starts_serves_the_cells_and_ends_with_the_sweep(tmp_path):
+    workload = """
+        import os
+        def build():
+            os.kill(int(open(os.path.dirname(__file__) + "/server").read()), 0)
+            return Case(int)
+    """
+    run, mark = "prepare = 'setsid sleep 600 & sleep 600 & echo $! > server'", new_mark()
+    assert sweep(write_suite(tmp_path, workload, run=run), env=mark).status == 0
+    assert marked(mark) == []
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_prepare_does_not_outlive_a_runner_that_is_stopped(tmp_path, number, status):
+    run, mark = "prepare = 'setsid sleep 600 & touch up; sleep 600'", new_mark()
+    command = [*COMMAND, write_suite(tmp_path, "", run=run), "--device=cpu"]
+    runner = subprocess.Popen(command, cwd=tmp_path, env={**os.environ, **mark})
+    wait_until((tmp_path / "up").exists)
+    runner.send_signal(number)
+    assert runner.wait(timeout=60) == status
+    wait_until(lambda: not marked(mark))

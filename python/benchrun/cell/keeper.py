@@ -10,12 +10,14 @@ import select
 import shutil
 import signal
 import tempfile
+import time
 from typing import NoReturn
 
 from . import child, linux, locks
 from .channel import Descriptors, write_line
 
 _SHUTDOWN_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
+_SHUTDOWN_GAP_S = 0.3
 
 
 def keep(fds: Descriptors) -> NoReturn:
@@ -33,15 +35,15 @@ def _keep(fds: Descriptors) -> None:
     os.setsid()  # no terminal can reach the cell, nor the cell a terminal
     linux.adopt_orphans()
     for number in _SHUTDOWN_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SHUTDOWN_SIGNALS)
     alarm = linux.child_alarm()
     scratch = tempfile.mkdtemp(prefix="benchrun-")
     try:
         cell = os.fork()
         if cell == 0:
             linux.forget_child_alarm(alarm)
-            for number in _SHUTDOWN_SIGNALS:
-                signal.signal(number, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SHUTDOWN_SIGNALS)
             os.close(fds.lifeline)
             child.run(fds, scratch)
         with contextlib.suppress(OSError):  # the cell does it too; whoever is first
@@ -60,6 +62,10 @@ def _keep(fds: Descriptors) -> None:
         linux.kill_children()
         locks.clear_left_behind(scratch)
         _remove(scratch)
+    if signal.sigpending():
+        # A job scheduler signals every process at once, the cell's compiler too. The runner waits
+        # for our exit, so it hears of its own signal before it can record that as a failure.
+        time.sleep(_SHUTDOWN_GAP_S)
 
 
 def _watch(cell: int, lifeline: int, alarm: int) -> None:

@@ -25,8 +25,8 @@ def _prctl(option: int, value: int) -> None:
     checked(libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
-def die_with_parent() -> None:
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+def die_with_parent(by: signal.Signals = signal.SIGKILL) -> None:
+    _prctl(_PR_SET_PDEATHSIG, by)
 
 
 def adopt_orphans() -> None:

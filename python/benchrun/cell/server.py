@@ -17,6 +17,8 @@ def serve(preload: str) -> None:
     linux.die_with_parent()
     linux.adopt_orphans()
     requests = socket.socket(fileno=os.dup(0))
+    if select.select([requests], [], [], 0)[0]:
+        return  # the runner went first: it sends nothing before our greeting
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.environ["PATH"] = sandbox.search_path()

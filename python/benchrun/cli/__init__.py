@@ -46,6 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         if name == "row":
             raise
+        streams.hurry()
         return 128 + signal.SIGINT
     except _Terminated:
+        streams.hurry()
         return 128 + signal.SIGTERM

@@ -11,6 +11,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from benchrun.cli import streams
+from benchrun.report.figures import ratio
 from benchrun.store.run import Record, has_failed
 from benchrun.sweep.plan import PlannedRow
 from benchrun.text import cell_name, duration, printable
@@ -67,11 +69,14 @@ class Progress:
         self._running.pop(slot, None)
         self._say(f"benchrun: warning: {reason}; it gets no more rows", "yellow")
 
+    def stopping(self) -> None:
+        streams.hurry()
+
     def _detail(self, record: Record) -> str:
         """A workload that cannot be imported fails alike in every cell, and is explained once."""
         if record["status"] == "ok":
             speedup = record["speedup"] if record["impl"] != record["baseline"] else None
-            return f": {duration(record['median_s'])}" + (f", {speedup:.2f}×" if speedup else "")
+            return f": {duration(record['median_s'])}" + (f", {ratio(speedup)}" if speedup else "")
         phase, message = record["failure"]["phase"], record["failure"]["message"]
         if phase == "import" and not self._is_news(message):
             return ""

@@ -6,12 +6,24 @@ import select
 import sys
 from typing import Any
 
+_STALL_S = 0.25
+
 
 class _Forgiving(io.FileIO):
+    is_hurried = False
+    is_abandoned = False
+    was_terminal = False
+    failure: OSError | None = None
+
     def write(self, data: Any) -> int:
         try:
-            while (count := super().write(data)) is None:  # somebody has made it non-blocking
-                select.select([], [self], [])
+            # Never blocks in the write itself, which Python would take up again after a signal.
+            while not self.is_abandoned:
+                was_hurried = self.is_hurried
+                if not select.select([], [self], [], _STALL_S)[1]:
+                    self.is_abandoned = was_hurried
+                elif (count := super().write(data[: select.PIPE_BUF])) is not None:
+                    return count
         except OSError as error:
             if (
                 self.fileno() == 1
@@ -19,11 +31,12 @@ class _Forgiving(io.FileIO):
                 and not self.was_terminal
             ):
                 self.failure = error
-            return len(data)
-        return count
+        return len(data)
 
-    was_terminal = False
-    failure: OSError | None = None
+
+def hurry() -> None:
+    """We have been told to stop, so a reader that has stalled is no longer waited for."""
+    _Forgiving.is_hurried = True
 
 
 def harden() -> None:

@@ -24,10 +24,12 @@ def slug(text: str) -> str:
 def new_folder(name: str) -> Path:
     """An empty one under results/. Their names sort by age."""
     stem = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug(name)}"
+    with _explained(_RESULTS):
+        os.makedirs(os.path.realpath(_RESULTS), exist_ok=True)  # it may be a dangling link
     for count in itertools.count(1):
         folder = _RESULTS / (stem if count == 1 else f"{stem}-{count}")
         with _explained(folder), contextlib.suppress(FileExistsError):
-            folder.mkdir(parents=True)
+            folder.mkdir()
             break
     return folder
 

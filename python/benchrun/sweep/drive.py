@@ -1,21 +1,26 @@
 """Runs a plan to its end, passing the core's events on and the user's signals in."""
 
 import json
+import math
 import signal
+import time
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from benchrun import _core
 from benchrun.store.run import Record
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _PATIENCE_S = 0.05
+# The core can be stuck in a sick driver or disk. Keepers clean up without it once we have gone.
+_STOP_PATIENCE_S = 1.2
 
 
 class Listener(Protocol):
     def started(self, slot: str, row: int) -> None: ...
     def finished(self, slot: str, records: list[Record]) -> None: ...
     def retired(self, slot: str, reason: str) -> None: ...
+    def stopping(self) -> None: ...
 
 
 @dataclass
@@ -27,18 +32,23 @@ class Outcome:
 
 
 def drive(plan: str, journal: _core.Journal, listener: Listener) -> Outcome:
-    """When it returns, no cell is left, and every record is on disk."""
-    outcome = Outcome()
+    """Every record is on disk. Unless a signal cuts the wait short, no cell is left."""
+    outcome, deadline = Outcome(), math.inf
     sweep = _core.Sweep(plan, journal)
 
     def stop(number: int, _: object) -> None:
+        nonlocal deadline
+        deadline = min(deadline, time.monotonic() + _STOP_PATIENCE_S)
         outcome.stopped_by = outcome.stopped_by or number
         sweep.stop()
+        listener.stopping()
 
-    previous = {number: signal.signal(number, stop) for number in STOP_SIGNALS}
+    previous = {number: signal.signal(number, stop) for number in _STOP_SIGNALS}
     try:
         while True:
             if (line := sweep.next_event(_PATIENCE_S)) is None:
+                if time.monotonic() > deadline:
+                    return outcome
                 continue
             event: dict[str, Any] = json.loads(line)
             kind = event.pop("is")

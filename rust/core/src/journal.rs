@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
@@ -71,6 +71,9 @@ impl Journal {
     }
 
     fn try_append(&mut self, records: &mut [Record]) -> io::Result<()> {
+        if self.file.metadata()?.nlink() == 0 && !self.folder.join(FILE_NAME).exists() {
+            return Err(io::Error::other("it was removed while the sweep ran"));
+        }
         let mut lines = Vec::new();
         for record in records {
             record.sources = self.store_sources(record)?;

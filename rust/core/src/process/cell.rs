@@ -232,7 +232,7 @@ impl<'a> CellProcess<'a> {
         for _ in 0..if status == Status::Oom { 20 } else { 200 } {
             std::thread::sleep(TICK / 4);
             let before = std::mem::replace(&mut length, written_text(&self.stack).len());
-            if before > 0 && before == length {
+            if (before > 0 && before == length) || self.stop.is_requested() {
                 break;
             }
         }

@@ -193,6 +193,9 @@ impl Shared {
         let row = ticket.row;
         emit(&self.events, &Event::Started { slot, row });
         let mut records = lane.run(&self.plan.rows[row])?;
+        if records.iter().any(|record| record.failure.is_some()) {
+            self.stop.check()?; // whoever stopped us may have caused it, by signalling the cell too
+        }
         let fault = lane.diagnose(&records)?;
         if fault.is_some() && ticket.lost.is_none() {
             let lost = Some(records);
