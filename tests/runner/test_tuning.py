@@ -65,7 +65,7 @@ def test_with_no_good_candidate_the_default_is_timed(tuned):
 def test_a_candidates_rerun_command_runs_that_candidate(tuned):
     for cell in tuned.cells[1::3]:
         words = shlex.split(cell["candidates"][4]["failure"]["rerun"])
-        done = benchrun(*words[3:], "--format=json")
+        done = benchrun(*words[words.index("--row") :], "--format=json")
         assert done.returncode == 1
         assert json.loads(done.stdout)["cells"][0]["status"] == "wrong"
 
@@ -77,6 +77,18 @@ def test_a_later_run_uses_the_saved_winners(tuned, tmp_path):
     refused = sweep(suite, "--tuned", suite, out=tmp_path / "other")
     assert refused.status == 2
     assert "no list of winners" in refused.stderr
+
+
+def test_with_no_sound_baseline_candidates_are_compared_with_the_default(tmp_path):
+    workload = """
+        def build(impl, config):
+            if impl == "absent":
+                raise benchrun.Skip("not installed")
+            n = (config or {"n": 1})["n"]
+            return Case(lambda: n, candidates=[{"n": 2}, {"n": 1}])
+    """
+    cell = sweep(write_suite(tmp_path, workload, 'impls = ["absent", "ours"]'), "--tune")["ours"]
+    assert [candidate["status"] for candidate in cell["candidates"]] == ["wrong", "ok"]
 
 
 def test_candidates_make_their_first_calls_side_by_side(tmp_path):

@@ -24,12 +24,12 @@ pub fn search(
     let probe = arena.build(&[&mut Entrant::new(cell)], &row.params, &answers)?;
     let facts = probe.disband().remove(0).facts;
     // With no reference, candidates are compared with the baseline, or else with the default.
-    let standard = if row.has_baseline {
+    let first = if row.has_baseline {
         &row.cells[0]
     } else {
         cell
     };
-    let standard = (facts.wants_answer == Some(true)).then_some(standard);
+    let mut standard = (facts.wants_answer == Some(true)).then_some(first);
     let cores = std::thread::available_parallelism().map_or(2, usize::from);
     let width = cores.clamp(FINALISTS, MOST_ALIVE - 1);
 
@@ -38,21 +38,25 @@ pub fn search(
             config: Some(config.clone()),
             ..Entrant::new(cell)
         };
-        let standard = standard.map(Entrant::new);
         let terms = Terms {
             params: &row.params,
             rule: StoppingRule::QUICK,
             has_baseline: standard.is_some(),
             first_calls_overlap: true,
         };
-        let mut entrants: Vec<_> = standard
-            .into_iter()
-            .chain(configs.iter().map(entrant))
-            .collect();
-        let attempts = group::run(arena, &mut entrants, terms, width)?;
-        let results = configs
-            .into_iter()
-            .zip(&attempts[usize::from(terms.has_baseline)..]);
+        let attempts = loop {
+            let leader = standard.map(Entrant::new).into_iter();
+            let mut entrants: Vec<_> = leader.chain(configs.iter().map(entrant)).collect();
+            let mut attempts = group::run(arena, &mut entrants, terms, width)?;
+            attempts.drain(..usize::from(terms.has_baseline));
+            // A baseline that fails, or has other inputs, would let a wrong candidate win.
+            if standard.is_some_and(|s| s.name != cell.name) && attempts.iter().any(is_unchecked) {
+                standard = Some(cell);
+            } else {
+                break attempts;
+            }
+        };
+        let results = configs.into_iter().zip(&attempts);
         Ok(results
             .map(|(c, attempt)| judge(arena.slot, cell, c, attempt))
             .collect())
@@ -75,6 +79,10 @@ pub fn search(
     }
     let winner = best.first().map(|&index| candidates[index].config.clone());
     Ok((candidates, winner))
+}
+
+fn is_unchecked(attempt: &Attempt) -> bool {
+    attempt.report.is_ok() && attempt.report.facts.check.is_none()
 }
 
 fn judge(slot: &Slot, cell: &Cell, config: Value, attempt: &Attempt) -> Candidate {
