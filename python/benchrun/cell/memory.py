@@ -14,6 +14,10 @@ class Footprint(NamedTuple):
     device_bytes: int = 0
 
 
+def in_use() -> Footprint:
+    return Footprint(_status_bytes("VmRSS"), cuda.allocated_bytes())
+
+
 def measure(call: Call, copies: Footprint) -> dict[str, int | None]:
     """The peaks of one warm call, less the `copies` that the checks hold."""
     gc.collect()

@@ -4,14 +4,15 @@ import os
 import pickle
 import random
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy.random
 
 from .. import cuda
 from ..call import Call
-from . import arrays, inputs
+from . import arrays
 from .outputs import Parts
+from .snapshot import Snapshot
 
 
 class Question(NamedTuple):
@@ -42,13 +43,12 @@ def generator_state() -> int:
     return zlib.crc32(b"".join(states))
 
 
-def checksums(call: Call, args: Any) -> frozenset[int]:
+def checksums(call: Call, snapshot: Snapshot) -> frozenset[int]:
     """Buffers that the call writes may start as anything, so they count only if they are all."""
-    found = inputs.find(args)
-    read_only = [each for each in found if each.position not in call.mutates]
+    read_only = [each for each in snapshot.inputs if each.position not in call.mutates]
     return frozenset(
         arrays.checksum(value) if arrays.is_array(value) else zlib.crc32(repr(value).encode())
-        for _, _, value in read_only or found
+        for value in map(snapshot.saved, read_only or snapshot.inputs)
     )
 
 

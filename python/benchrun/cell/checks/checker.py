@@ -212,7 +212,7 @@ class Checker:
             raise Wrong(prefix + verdict.problem)
 
     def _question(self) -> answer.Question:
-        checksums = answer.checksums(self._call, self._snapshot.copies())
+        checksums = answer.checksums(self._call, self._snapshot)
         return answer.Question(
             checksums, self._generators, self._is_refilled, self._has_weights_elsewhere
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
-from .. import cuda
+from .. import cuda, memory
 from ..call import Arguments
 from ..memory import Footprint
 from . import arrays, inputs
@@ -37,15 +37,20 @@ class Snapshot:
             for key, storage in live.items()
         }
         self._gradients = {key: values[key].grad for key in self._views if _has_grad(values[key])}
+        # All else, such as a sparse tensor or a tree of objects, has no size to ask for.
+        before = memory.in_use()
         self._skeleton = _deep_copy(args, values)
+        grown = zip(memory.in_use(), before, strict=True)
+        self._skeleton_size = Footprint(*(max(now - then, 0) for now, then in grown))
 
     @property
     def footprint(self) -> Footprint:
         saved = [storage.saved for storage in self._storages.values()]
-        host = sum(s.nbytes for s in saved if not s.is_cuda)
+        host, device = self._skeleton_size
+        host += sum(s.nbytes for s in saved if not s.is_cuda)
         for other in self._others.values():
             host += other.nbytes if arrays.is_array(other) else other.__sizeof__()
-        return Footprint(host, sum(s.nbytes for s in saved if s.is_cuda))
+        return Footprint(host, device + sum(s.nbytes for s in saved if s.is_cuda))
 
     def copies(self) -> Arguments:
         """Each tensor comes with the gradient that it had, which an optimiser's step reads."""
@@ -71,16 +76,18 @@ class Snapshot:
         for key in chosen.keys() & self._others:
             inputs.overwrite(chosen[key], _clone(self._others[key]))
 
+    def saved(self, found: Input) -> Any:
+        """An input as it was. It is no further copy, so it is only to be read."""
+        key = id(found.value)
+        if key in self._others:
+            return self._others[key]
+        return _view_like(self._views[key], self._storages[self._keys[key]].saved)
+
     def change_in(self, found: Input) -> str | None:
         """Where an input differs from what was saved, if it does."""
-        value = found.value
+        value, before = found.value, self.saved(found)
         if not arrays.is_array(value):
-            before = self._others[id(value)]
             return None if value == before or repr(value) == repr(before) else found.label
-        if (view := self._views.get(id(value))) is None:
-            before = self._others[id(value)]
-        else:
-            before = _view_like(view, self._storages[self._keys[id(value)]].saved)
         if (value.shape, value.dtype) != (before.shape, before.dtype):
             return f"the shape or type of {found.label}"
         index = _first_difference(arrays.bits(value), arrays.bits(before))
