@@ -145,6 +145,15 @@ def test_a_speedup_over_a_baseline_that_was_since_replaced_is_not_kept(suite):
     assert all(cell["paired"] for cell in swept.cells)
 
 
+def test_a_cell_that_ran_alone_since_its_baseline_fails_is_kept(tmp_path):
+    suite = write_suite(
+        tmp_path, "def build(impl): return Case(int if impl == 'b' else 0)", "impls = ['a', 'b']"
+    )
+    sweep(suite, "--set=impl=a")
+    assert [cell["status"] for cell in resumed(suite).cells] == ["ok"]
+    assert resumed(suite).cells == []
+
+
 def test_lines_with_impossible_values_run_again_whatever_the_header_has_lost(suite):
     out = suite.parent / "out"
     cells = records(out)

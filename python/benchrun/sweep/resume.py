@@ -32,8 +32,7 @@ def remainder(
     age = {cell_key(record): number for number, record in enumerate(run.lines)}
     left, reasons, missing = Remainder(), Counter[str](), []
     for row in rows:
-        cells, baseline_reason = [], None
-        baseline = cell_key({**row, **row["cells"][0]})
+        cells, baseline_reason, partner = [], None, None
         for index, cell in enumerate(row["cells"]):
             is_baseline = row["has_baseline"] and index == 0
             record = finished.pop(key := cell_key({**row, **cell}), None)
@@ -43,12 +42,13 @@ def remainder(
             elif record and not reason and record["status"] in ("ok", "wrong"):
                 reason = baseline_reason
                 # --set can run either without the other. Otherwise a baseline is written first.
-                if row["has_baseline"] and not reason:
-                    is_apart = record.get("baseline") is None or age[key] < age[baseline]
+                if partner is not None and not reason:
+                    is_apart = record.get("baseline") is None or age[key] < age[partner]
                     reason = "it did not run beside the baseline's result" if is_apart else None
             if record and not reason:
                 left.kept.append(record)
                 if is_baseline and record["status"] == "ok":
+                    partner = key
                     cells.append({**cell, "is_partner": True, "config": record.get("config")})
                 continue
             cells.append(cell)
