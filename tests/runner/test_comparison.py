@@ -81,6 +81,7 @@ def test_the_figures_do_not_depend_on_the_block_size(shape, limit, seed, noise):
         ({"a": 1.0, "b": 1.0}, {"a": 1.0, "b": 1.01}, {"a": 0.1}, False),
         (torch.tensor([0.0, -1e30]), torch.tensor([1.0, -1e30]), None, False),
         (torch.tensor([1.0, -1e4]).bfloat16(), torch.tensor([1.001, -1e4]), None, True),
+        (torch.tensor([-1e5, 1e5, *[0] * 97, 5]), torch.tensor([-1e5, 1e5, *[0] * 98]), None, True),
         (numpy.array([["a", "b"]]), numpy.array([["a", "b"]]), None, True),
         (jagged([1.0], [2.0, 3.0]), jagged([1.0], [2.0, 3.0]), None, True),
         (jagged([1.0], [2.0, 3.0]), jagged([1.0], [2.0, 4.0]), None, False),

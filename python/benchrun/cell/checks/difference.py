@@ -17,6 +17,7 @@ _TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 4e-3, "bfloat16": 1
 _FLOAT8_TOLERANCE = 0.125
 # Masks fill with -1e4 (-9984 in bfloat16) or less, and would set a scale that hides all else.
 _MASK_FILL = -9984.0
+_MASK_DOMINANCE = 4  # with large values of both signs, the whole is only √2 times the rest
 
 
 @dataclass
@@ -74,7 +75,8 @@ def measure(got: Array, expected: Array, tolerance: float) -> Difference:
             found.expected_norm = math.hypot(found.expected_norm, _norm(values))
             unmasked = xp.where(values > _MASK_FILL, values, 0.0)
             unmasked_norm = math.hypot(unmasked_norm, _norm(unmasked))
-        rms = unmasked_norm / math.sqrt(count)
+        is_masked = found.expected_norm > _MASK_DOMINANCE * unmasked_norm
+        rms = (unmasked_norm if is_masked else found.expected_norm) / math.sqrt(count)
         leaders = _Leaders(), _Leaders()
         for block in blocks:
             have, want = load(got, block), load(expected, block)
@@ -90,7 +92,7 @@ def measure(got: Array, expected: Array, tolerance: float) -> Difference:
                 bad = differs | (finite & (xp.signbit(have) != xp.signbit(want)))
             else:
                 size = xp.where(finite, abs(want), 0.0)
-                unmasked = xp.where(want > _MASK_FILL, size, 0.0)
+                unmasked = xp.where(want > _MASK_FILL, size, 0.0) if is_masked else size
                 row_rms = rms * ((unmasked / (rms or 1.0)) ** 2).mean(-1)[..., None] ** 0.5
                 scale = xp.maximum(size, row_rms.clip(min=rms))
                 bad = xp.where(finite, error > _ELEMENT_SLACK * tolerance * scale, differs)
