@@ -238,6 +238,7 @@ MISUSES = {
     "Case(3)": "`fn` must be a function",
     "Case(int, 3)": "write args=(x,)",
     "Case(int, (1,), mutates=[1])": "`mutates` must list positions",
+    "Case(int, context=memoryview(b''))": "`context` must make a context manager",
     "Case(int, units=0)": "`units` must be a positive number",
     "Case(int, tolerance=-1)": "`tolerance` must be",
     "Case(int, candidates=[1])": "`candidates` must list dicts",

@@ -76,6 +76,8 @@ def _column(value: Any) -> Any:
 
 
 def _problem(case: "Case") -> str | None:
+    if isinstance(case.context, contextlib.AbstractContextManager):  # torch's are callable too
+        return "`context` must make a context manager, not be one; write context=lambda: ..."
     for name in ("fn", "reference", "observe", "setup", "refill", "context"):
         value = getattr(case, name)
         if not callable(value) and (value is not None or name == "fn"):
