@@ -57,9 +57,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str]) -> int:
     try:
-        args = (parser := _parser()).parse_intermixed_args(argv)
-        if args.tune and args.tuned:
-            parser.error("--tune searches, and --tuned uses an earlier search; give one of them")
+        args = _parser().parse_intermixed_args(argv)
     except SystemExit as stop:
         if stop.code and any(word.partition("=")[0] == "--bisect" for word in argv):
             return _ABORT
@@ -94,8 +92,9 @@ def _on_the_new_side() -> Iterator[None]:
 
 
 def _compare(args: argparse.Namespace) -> Comparison:
+    options = arguments.to_options(args)
     with _on_the_new_side():
-        selection = Selection(args.suites, arguments.to_options(args))
+        selection = Selection(args.suites, options)
     refuse_the_unmeasurable(selection)
     against = opponents.resolve(args.against, selection.suites[0].path)
     for note in selection.notes:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from benchrun.errors import BenchrunError
 from benchrun.suite.grid import parse_shard
 from benchrun.suite.model import CACHES, TIMERS, Settings
 from benchrun.suite.quantities import parse_duration, parse_size
@@ -100,6 +101,8 @@ def add_shard_option(parser: argparse.ArgumentParser) -> None:
 
 def to_options(args: argparse.Namespace) -> Options:
     given = {name: value for name, value in vars(args).items() if value is not None}
+    if given.get("tune") and "tuned" in given:
+        raise BenchrunError("--tune searches, and --tuned uses an earlier search; give one of them")
     names = Options.__dataclass_fields__.keys() & given.keys()
     overrides = {name: given[name] for name in Settings.__dataclass_fields__ if name in given}
     return Options(overrides=overrides, **{name: given[name] for name in names})

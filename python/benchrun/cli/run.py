@@ -49,8 +49,6 @@ def main(argv: Sequence[str]) -> int:
     args = command.parse_intermixed_args(argv)
     if args.retry_failed and not args.resume:
         command.error("--retry-failed needs --resume")
-    if args.tune and args.tuned:
-        command.error("--tune searches, and --tuned uses an earlier search; give one of them")
 
     from benchrun.sweep.selection import Selection
 

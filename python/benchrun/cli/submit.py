@@ -90,8 +90,6 @@ def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.error("--retry-failed needs --resume")
     if args.resume and not args.out:
         parser.error("--resume needs --out, the folder of the earlier submission")
-    if args.tune and args.tuned:
-        parser.error("--tune searches, and --tuned uses an earlier search; give one of them")
     own = arguments.new_parser("submit", "")
     _add_own_options(own)
     return args, own.parse_known_args(argv)[1]
