@@ -91,3 +91,27 @@ def gemv(impl, device):
     if impl == "closure":
         return benchrun.Case(lambda x: F.linear(x, w), (x,), **more)
     return benchrun.Case(F.linear, (x, w), **more)
+
+
+def short(impl, device):
+    """Two of these keep something for each tensor that they see, as one keeps a packed weight."""
+    kept, captured = {}, set()
+
+    def keeps_all(x):
+        if x.data_ptr() not in kept:
+            kept[x.data_ptr()] = torch.tensor([-1.0], device=device)  # no capture allows this
+        return x * kept[x.data_ptr()]
+
+    def keeps_the_last(x):
+        if x.data_ptr() not in kept:
+            kept.clear()
+            kept[x.data_ptr()] = torch.full((1,), -1.0, device=device)
+        return x * kept[x.data_ptr()]
+
+    def fn(x):
+        if torch.cuda.is_current_stream_capturing():
+            captured.add(x.data_ptr())
+        return {"keeps_all": keeps_all, "keeps_the_last": keeps_the_last}.get(impl, torch.neg)(x)
+
+    x = torch.randn(1024, device=device)
+    return benchrun.Case(fn, (x,), reference=torch.neg, metrics=lambda: {"places": len(captured)})

@@ -31,6 +31,7 @@ def swept(tmp_path_factory):
         ("fault", 'impls = ["assert", "illegal", "oom", "spin", "sound"]\ntimeout = 4'),
         ("streams", f"impls = {STREAMS}"),
         ("crowd", 'impls = ["baseline", "small", "small_too", "third", "large"]'),
+        ("short", 'impls = ["keeps_nothing", "keeps_all", "keeps_the_last"]'),
         *(("gemv", gemv.format(*method)) for method in methods),
     )
     return sweep(suite, "--quick", "--confine", device="cuda")
@@ -74,6 +75,12 @@ def test_a_call_with_no_device_work_is_not_ranked(swept):
     assert swept["host_only"]["timer"] == "wall"
     assert swept["view"]["speedup"] is None
     assert "the time is zero" in " ".join(swept["view"]["warnings"])
+
+
+def test_a_short_call_is_timed_at_several_addresses_unless_that_adds_work(swept):
+    cells = [swept[impl] for impl in ("keeps_nothing", "keeps_all", "keeps_the_last")]
+    assert [(c["status"], c["timer"]) for c in cells] == [("ok", "graph")] * 3
+    assert [c["metrics"]["places"] for c in cells] == [8, 8, 2]
 
 
 def test_cells_that_do_not_fit_together_are_paired_or_run_alone(swept):

@@ -20,7 +20,7 @@ _BRACKET_S = 300e-6  # what one pair of brackets costs beyond its work
 
 
 class DeviceTimer(Timer):
-    """With a `setup`, each call has brackets of its own. Otherwise all share one pair."""
+    """With a `setup`, each call has brackets of its own. Otherwise many share one pair."""
 
     calls = 1
     """In one bracket."""
@@ -60,9 +60,14 @@ class DeviceTimer(Timer):
         if self.call.case.setup:
             self.inner = self.calls_to_fill(2 * _SPAN_S, self.call_s + _BRACKET_S, _MOST_CALLS)
         else:
-            each_s = self.call_s + (surroundings_s / 2 if self.flush else 0)
-            most = min(_MOST_CALLS, int(_MOST_LAUNCHING_S / self.host_s))
-            self.inner = self.calls = self.calls_to_fill(_SPAN_S, each_s, most)
+            self._each_s = self.call_s + (surroundings_s / 2 if self.flush else 0)
+            self.divide_sample(1)
+
+    def divide_sample(self, brackets: int) -> None:
+        """Shares a sample's calls among this many pairs of brackets."""
+        most = min(_MOST_CALLS, int(_MOST_LAUNCHING_S / self.host_s / brackets))
+        self.calls = self.calls_to_fill(_SPAN_S / brackets, self._each_s, most)
+        self.inner = self.calls * brackets
 
     def untimed(self) -> None:
         self.with_calls(self.prepare())

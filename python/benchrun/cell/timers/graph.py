@@ -1,5 +1,6 @@
 """Device time under CUDA graphs, which keep all of the host's work out."""
 
+import collections
 import time
 import warnings
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from .. import cuda
 from ..call import Arguments, Call
 from ..checks import arrays, inputs, outputs, poison
 from ..failure import Uncapturable, headline, is_out_of_memory
+from . import placements
 from .device import DeviceTimer
 from .streams import Streams
 from .timer import Method
@@ -34,6 +36,7 @@ class GraphTimer(DeviceTimer):
         self._stream = torch.cuda.Stream()
         self._pool = torch.cuda.graph_pool_handle()
         self._setup: _Graph | None = None
+        self._copies: list[Arguments] = []
         self._launch_s = 0.0
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
@@ -45,18 +48,49 @@ class GraphTimer(DeviceTimer):
             self._setup = self._capture(call.arguments)
             self._arguments = self._setup.result
         self._empty = self._capture_calls(None)
-        self._one = self._timed = self._capture_calls(self._arguments)
+        self._one = self._capture_calls(self._arguments)
         if self._one.nodes == self._empty.nodes:
             raise NothingCaptured
-        self._time_launch()
+        self._use([self._one])
         self.calibrate()
         if self.calls > 1:
-            calls, self._empty = self.calls, self._capture_calls(None)
-            self._timed = self._capture_calls(self._arguments)
-            # Captured last, so that whatever the call binds to a name is this graph's tensor.
-            self.calls = 1
-            self._one, self.calls = self._capture_calls(self._arguments), calls
-            self._time_launch()
+            self._lengthen()
+
+    def _lengthen(self) -> None:
+        """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
+        if not self.method.inner:
+            self._copies = placements.others(self.call.args, self.call_s)
+        graphs = self._capture_copies() if self._copies else []
+        if not graphs:
+            self._copies = []
+            self._divide(1)
+        graphs.append(self._capture_calls(self._arguments))
+        # Captured last, so that whatever the call binds to a name is this graph's tensor.
+        self._one = self._capture(lambda: self.sequence(lambda: self.call.fn(*self._arguments), 1))
+        self._use(graphs)
+
+    def _capture_copies(self) -> list[_Graph]:
+        """Gives none if the call does more when its tensors change, such as packing them again."""
+        nodes_per_call = self._one.nodes - self._empty.nodes
+        self._divide(1 + len(self._copies))
+        self._call_eagerly(*self._copies, self._arguments)
+        graphs = []
+        for copy in self._copies:
+            graphs.append(self._capture_calls(copy, torch.cuda.graph_pool_handle()))
+            if graphs[-1].nodes != self._empty.nodes + self.calls * nodes_per_call:
+                self._call_eagerly(self._arguments)
+                return []
+        return graphs
+
+    def _divide(self, brackets: int) -> None:
+        self.divide_sample(brackets)
+        self._empty = self._capture_calls(None)
+
+    def _call_eagerly(self, *each: Arguments) -> None:
+        torch.cuda.synchronize()
+        with torch.cuda.stream(self._stream):
+            for arguments in each:
+                self.call.fn(*arguments)
 
     def _lasting_outputs(self) -> set[int]:
         """The storages that every call returns. Any other is the allocator's to hand out again."""
@@ -66,11 +100,11 @@ class GraphTimer(DeviceTimer):
         second = _device_tensors(self.call.fn(*self.call.arguments()))
         return set(map(arrays.address, first)) & set(map(arrays.address, second))
 
-    def _capture_calls(self, arguments: Arguments | None) -> _Graph:
+    def _capture_calls(self, arguments: Arguments | None, pool: Any = None) -> _Graph:
         work = (lambda: None) if arguments is None else (lambda: self.call.fn(*arguments))
-        return self._capture(lambda: self.sequence(work, self.calls))
+        return self._capture(lambda: self.sequence(work, self.calls), pool)
 
-    def _capture(self, launch: Callable[[], Any]) -> _Graph:
+    def _capture(self, launch: Callable[[], Any], pool: Any = None) -> _Graph:
         graph = torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         cuda.release_cache()  # the graphs' pool cannot take what the common one has cached
@@ -78,7 +112,7 @@ class GraphTimer(DeviceTimer):
         try:
             with torch.cuda.stream(self._stream), warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The CUDA Graph is empty")
-                graph.capture_begin(self._pool)
+                graph.capture_begin(pool or self._pool)
                 result = launch()
                 nodes = cuda.captured_nodes(self._stream)
                 graph.capture_end()
@@ -89,14 +123,15 @@ class GraphTimer(DeviceTimer):
         torch.cuda.synchronize()
         return _Graph(graph, result, nodes)
 
-    def _time_launch(self) -> None:
-        """The first replay uploads the graph, so it is the second that is timed."""
+    def _use(self, graphs: list[_Graph]) -> None:
+        """The first replay uploads a graph, so it is a later one whose launch is timed."""
+        self._timed = collections.deque(each.graph for each in graphs)
         self._empty.graph.replay()
-        for _ in range(2):
+        for graph in [*self._timed, self._timed[0]]:
             self.prepare()
             torch.cuda.synchronize()
             start = time.perf_counter()
-            self._timed.graph.replay()
+            graph.replay()
             self._launch_s = time.perf_counter() - start
 
     def prepare(self) -> Arguments:
@@ -107,7 +142,10 @@ class GraphTimer(DeviceTimer):
         return self._arguments
 
     def with_calls(self, arguments: Arguments) -> float:
-        return self.streams.time(self._timed.graph.replay, self._launch_s)
+        self._timed.rotate()
+        if len(self._timed) > 1 and not self.flush:
+            self._timed[0].replay()  # brings this placement into the cache
+        return self.streams.time(self._timed[0].replay, self._launch_s)
 
     def without_calls(self) -> float:
         return self.streams.time(self._empty.graph.replay, self._launch_s)
