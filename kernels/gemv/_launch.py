@@ -7,6 +7,7 @@ import torch
 import triton
 
 from .. import _device
+from . import _capture
 
 DIRECT: bool = triton.__version__.startswith("3.6.") and not _device.INTERPRETED
 """Whether we know the arguments of Triton's C launcher, which change between its releases."""
@@ -38,7 +39,7 @@ class Launch:
         warps: int,
         fuse_multiply_add: bool = True,
     ) -> None:
-        overlap = overlaps(device)
+        self._overlaps = overlap = overlaps(device)
         self._kernel = kernel
         self._device = device
         self._index = device.index
@@ -51,6 +52,7 @@ class Launch:
         }
         self._launcher: Callable[..., None] | None = None
         self._binary: tuple[Any, ...] = ()
+        self._binary_in_order: tuple[Any, ...] = ()
 
     def __call__(self, *tensors: torch.Tensor | None) -> None:
         pointers = []
@@ -68,7 +70,12 @@ class Launch:
             and not getattr(hook, "calls", hook)
         ):
             stream = torch._C._cuda_getCurrentRawStream(self._index)
-            self._launcher(self._programs, 1, 1, stream, *self._binary, *pointers, *self._scalars)
+            captures = self._overlaps and torch._C._cuda_isCurrentStreamCapturing()
+            waits = captures and not _capture.ends_with_ours(stream)
+            binary = self._binary_in_order if waits else self._binary
+            self._launcher(self._programs, 1, 1, stream, *binary, *pointers, *self._scalars)
+            if captures:
+                _capture.note_ours(stream)
             return
         with _device.current(self._device):
             binary = self._kernel[(self._programs,)](*tensors, *self._scalars, **self._options)
@@ -80,6 +87,8 @@ class Launch:
         if run.global_scratch_size or run.profile_scratch_size:
             return
         scratch, hooks = (None, None), (None, None, None)
-        flags = (run.launch_cooperative_grid, run.launch_pdl)
-        self._binary = (binary.function, *flags, *scratch, binary.packed_metadata, *hooks)
+        self._binary, self._binary_in_order = (
+            (binary.function, False, overlap, *scratch, binary.packed_metadata, *hooks)
+            for overlap in (run.launch_pdl, False)
+        )
         self._launcher = run.launch

@@ -101,16 +101,10 @@ def _gate(
     COLUMNS: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    first = tl.program_id(0).to(tl.int64) * ROWS
-    row = first + tl.arange(0, ROWS)[:, None]
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     head = tl.arange(0, COLUMNS)[None, :]
     inside = (row < rows) & (head < H)
-    last = tl.minimum(ROWS, rows - first) - 1
     if OVERLAP:
-        _overlap.prefetch(a + first * a_stride, last * a_stride + H)
-        _overlap.prefetch(b + first * b_stride, last * b_stride + H)
-        _overlap.prefetch(neg_exp_a_log, H)
-        _overlap.prefetch(bias, H)
         _overlap.wait()
         _overlap.release(True)
     step = tl.load(a + row * a_stride + head, inside).to(tl.float32)

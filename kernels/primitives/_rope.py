@@ -102,15 +102,10 @@ def _rope(
 ) -> None:
     """A program rotates HEADS heads of one row, in both q and k."""
     row = (tl.program_id(0) // TILES).to(tl.int64)
-    first = tl.program_id(0) % TILES * HEADS
-    head = first + tl.arange(0, HEADS)[:, None]
+    head = tl.program_id(0) % TILES * HEADS + tl.arange(0, HEADS)[:, None]
     # As wide as the tile, so that cos and sin reach their threads without shared memory.
     channel = tl.broadcast_to(tl.arange(0, CHANNELS)[None, :], (HEADS, CHANNELS))
     if OVERLAP:
-        _overlap.prefetch(q + (row * HQ + first) * D, tl.minimum(HEADS, HQ - first) * D)
-        _overlap.prefetch(k + (row * HK + first) * D, tl.minimum(HEADS, HK - first) * D)
-        _overlap.prefetch(cos + row * R, R)
-        _overlap.prefetch(sin + row * R, R)
         _overlap.wait()
         _overlap.release(True)
     q_start, k_start = (row * HQ + head) * D, (row * HK + head) * D

@@ -89,14 +89,11 @@ def _split(
     """A program writes HEADS heads of one row, in all three outputs."""
     TILES: tl.constexpr = (HV + HEADS - 1) // HEADS
     row = (tl.program_id(0) // TILES).to(tl.int64)
-    tile = tl.program_id(0) % TILES
-    head = tile * HEADS + tl.arange(0, HEADS)[:, None]
+    head = tl.program_id(0) % TILES * HEADS + tl.arange(0, HEADS)[:, None]
     channel = tl.arange(0, CHANNELS)[None, :]
     inside = (head < HV) & (channel < D)
-    WIDTH: tl.constexpr = (HQ + HK + HV) * D
-    packed += row * WIDTH
+    packed += row * ((HQ + HK + HV) * D)
     if OVERLAP:
-        _overlap.prefetch(packed + tile * (WIDTH // TILES), WIDTH // TILES)
         _overlap.wait()
         _overlap.release(True)
     queries = tl.load(packed + head * HQ // HV * D + channel, inside)

@@ -5,13 +5,13 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchrun.kernels.gemv import _plan, _tiling, gemv, reference
+from benchrun.kernels.gemv import _capture, _plan, _tiling, gemv, reference
 
 # Each tiling that some shape takes, with the most rows of x that it serves.
 TILINGS = {
     _tiling.choose(m, n, k): m
     for m in range(1, 9)
-    for n in (128, 512, 1024, 2048, 4096, 8192, 11008, 14336, 16384, 32768)
+    for n in (128, 512, 1024, 2048, 4096, 5120, 8192, 11008, 14336, 16384, 32768)
     for k in (128, 2048, 4096, 8192)
 }
 
@@ -147,6 +147,18 @@ def test_a_call_sees_the_x_and_the_weight_that_the_calls_before_it_wrote(device,
         graph.replay()
         torch.testing.assert_close(replayed, expected, rtol=0, atol=0)
         torch.testing.assert_close(recur(lambda: None), expected, rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_a_capture_knows_whether_it_ends_with_one_of_our_kernels(device):
+    x, weight, _ = operands(device, 1, 512, 512)
+    gemv(x, weight)
+    seen = []
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        for op in (torch.clone, lambda x: gemv(x, weight), torch.neg):
+            x = op(x)
+            seen.append(_capture.ends_with_ours(torch.cuda.current_stream().cuda_stream))
+    assert seen == [False, torch.cuda.get_device_capability() >= (9, 0), False]
 
 
 @pytest.mark.gpu
