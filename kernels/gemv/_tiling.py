@@ -21,24 +21,24 @@ def _dot(rows: int, columns: int, slices: int, warps: int, stages: int) -> Tilin
     return Tiling(True, rows, columns, slices, warps, stages)
 
 
-def _fma(rows: int, warps: int, stages: int) -> Tiling:
-    return Tiling(False, rows, 256, warps, warps, stages)  # 16 bytes of each row for a thread
+def _fma(rows: int, warps: int) -> Tiling:
+    return Tiling(False, rows, 256, warps, warps, 1)  # 16 bytes of each row for a thread
 
 
 def choose(m: int, n: int, k: int) -> Tiling:
     """Memory is busy only with several MB of loads in flight, so fewer rows take longer steps."""
-    if m == 1 and (n <= 5120 or k > 2048):
+    if m == 1 and n <= (5120 if k <= 256 else 2048):
         return _for_one_row(n, k)
     if n <= 512:
         if m > 4:
             return _dot(4, 256, 8, 8, 3)
-        return _fma(1, 16, 1) if n <= 128 and m == 2 else _fma(2, 8, 1)
+        return _fma(1, 16) if n <= 128 and m == 2 else _fma(2, 8)
     if n <= 1024:
         return _dot(8, 256, 4, 4, 4)
     if n <= 2048:
         return _dot(16, 128, 4, 4, 5)
     if n <= 5120:
-        return _dot(16, 128, 4, 4, 3)
+        return _dot(16, 64, 4, 4, 5 if n / 16 <= 2 * _MULTIPROCESSORS else 4)
     return _for_tall_weights(m, n, k)
 
 
@@ -46,22 +46,22 @@ def _for_one_row(n: int, k: int) -> Tiling:
     if k <= 256:
         return Tiling(False, 8, 128, 1, 4, 1)
     if n <= 1024:
-        return _fma(1, 16 if n <= 512 and k > 2048 else 8, 1)
-    return _fma(1, 4, 1) if n <= 5120 else _fma(8, 4, 3)
+        return _fma(1, 16 if n <= 512 and k > 2048 else 8)
+    return _fma(1, 4)
 
 
 def _for_tall_weights(m: int, n: int, k: int) -> Tiling:
     if n > 16384 and k >= 8192:
         return _dot(16, 256, 4, 4, 3)
-    if m > 4:
-        # Each program reads all of x, so tall tiles pay, provided that they load the SMs evenly.
-        programs_per_sm = n / 64 / _MULTIPROCESSORS
-        if programs_per_sm < 0.8 * math.ceil(programs_per_sm):
-            return _dot(32, 128, 1, 2, 4)
-        return _dot(64, 128, 1, 4, 4 if 8192 < n < 16384 else 6)
-    if n <= 8192 or k <= 2048:
-        return _dot(32, 128, 4, 4, 3)
-    return _dot(8, 256, 4, 4, 3) if n < 16384 else _dot(32, 128, 1, 2, 4)
+    if m <= 4:
+        if n <= 12288:
+            return _dot(32, 64, 4, 4, 3)
+        return _dot(64, 128, 1, 4, 4 if n < 16384 else 3)
+    # Each program reads all of x, so tall tiles pay, provided that they load the SMs evenly.
+    programs_per_sm = n / 64 / _MULTIPROCESSORS
+    if programs_per_sm < 0.8 * min(math.ceil(programs_per_sm), 2):
+        return _dot(32, 128, 1, 2, 5)
+    return _dot(64, 128, 1, 4, 6 if programs_per_sm <= 1 else 3)
 
 
 def beats_cublas(m: int, n: int, k: int, capability: int) -> bool:
@@ -72,4 +72,4 @@ def beats_cublas(m: int, n: int, k: int, capability: int) -> bool:
         return (1 if m <= 4 else 256) <= k <= 8192
     if n <= 4096:
         return (1536 if m <= 4 else 2048) <= k <= 20480
-    return k == 2048 or 3584 <= k <= 32768
+    return 1536 <= k <= 2048 or 3584 <= k <= 32768
