@@ -77,7 +77,10 @@ def _sweep(
 
         # A bfloat16 b stays in shared memory as it came, and is scaled at each use instead.
         scaled = b_pieces if PIECES > 1 else _pieces.split(b.T.to(tl.float32) * scale[None, :], 1)
-        state = _pieces.settled(_pieces.accumulate(state, scaled, c_pieces))
+        # Skipping an unwanted last state and an empty first one saves a tenth at two chunks.
+        # bfloat16's loop is pipelined, and so has no branch.
+        if PIECES == 1 or index < chunks - 1 or (carry_out is not None and bias_in is None):
+            state = _pieces.settled(_pieces.accumulate(state, scaled, c_pieces))
         scores = _pieces.product(a_pieces, b_pieces, tl.zeros((CHUNK, CHUNK), tl.float32))
         if PIECES == 1:
             scores *= scale[None, :]
@@ -85,7 +88,8 @@ def _sweep(
             scores += bias[None, :]
         scores = _pieces.split(tl.where(steps[:, None] <= steps[None, :], scores, 0.0), PIECES)
         total = _pieces.product(scores, c_pieces, tl.zeros(c.shape, tl.float32))
-        total = _pieces.accumulate(total, a_pieces, before)
+        if PIECES == 1 or index > 0 or carry[0] is not None:
+            total = _pieces.accumulate(total, a_pieces, before)
         if bias_in is not None:
             total += r_before
             if PIECES == 1:
