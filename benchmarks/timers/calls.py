@@ -1,11 +1,15 @@
 """Calls that launch one kernel each, from about 2 µs to 10 ms on an H100."""
 
+import statistics
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import DeviceType, profiler
 
 import benchrun
+
+_LAST_CALLS = 48  # of the longest kernels, all that the suite's 24 rounds make
 
 
 def _normal(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
@@ -29,5 +33,25 @@ def _call(op: str, n: int) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     raise ValueError(f"there is no op {op}")
 
 
-def build(op: str, n: int) -> benchrun.Case:
-    return benchrun.Case(*_call(op, n), check=False)
+def build(impl: str, op: str, n: int) -> benchrun.Case:
+    fn, args = _call(op, n)
+    return benchrun.Case(fn, args, check=False, metrics=_trace() if impl == "traced" else None)
+
+
+def _trace() -> Callable[[], dict[str, float]]:
+    """Starts CUPTI. The function that it returns stops it, and gives a call's kernel time."""
+    torch.cuda.synchronize()
+    trace: Any = profiler.profile(use_device="cuda", use_cpu=False, use_kineto=True)  # type: ignore[no-untyped-call]
+    trace.__enter__()
+
+    def stop() -> dict[str, float]:
+        trace.__exit__(None, None, None)
+        by_name: dict[str, list[int]] = {}
+        for event in sorted(trace.kineto_results.events(), key=lambda event: event.start_ns()):
+            if event.device_type() == DeviceType.CUDA and "spin_kernel" not in event.name():
+                by_name.setdefault(event.name(), []).append(event.duration_ns())
+        calls = max(map(len, by_name.values()))
+        each = (ns[-_LAST_CALLS:] for ns in by_name.values() if len(ns) == calls)
+        return {"cupti_us": sum(map(statistics.median, each)) / 1e3}
+
+    return stop
