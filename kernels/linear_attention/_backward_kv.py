@@ -56,6 +56,10 @@ def _sweep(
         # but the ptxas of Triton 3.6 then reads a matrix descriptor that it never wrote.
         r = tl.broadcast_to(r, (CHUNK, COLUMNS))
 
+    # Skipping an empty first state and an unwanted last one saves a tenth at two chunks.
+    # bfloat16's loop is pipelined, and so has no branch.
+    NEEDS_FIRST_STATE: tl.constexpr = PIECES == 1 or carry[0] is not None
+    NEEDS_LAST_STATE: tl.constexpr = PIECES == 1 or (carry_out is not None and bias_in is None)
     chunks = tl.cdiv(length, CHUNK)
     for index in range(chunks):
         start = (chunks - 1 - index) * CHUNK
@@ -77,9 +81,7 @@ def _sweep(
 
         # A bfloat16 b stays in shared memory as it came, and is scaled at each use instead.
         scaled = b_pieces if PIECES > 1 else _pieces.split(b.T.to(tl.float32) * scale[None, :], 1)
-        # Skipping an unwanted last state and an empty first one saves a tenth at two chunks.
-        # bfloat16's loop is pipelined, and so has no branch.
-        if PIECES == 1 or index < chunks - 1 or (carry_out is not None and bias_in is None):
+        if NEEDS_LAST_STATE or index < chunks - 1:
             state = _pieces.settled(_pieces.accumulate(state, scaled, c_pieces))
         scores = _pieces.product(a_pieces, b_pieces, tl.zeros((CHUNK, CHUNK), tl.float32))
         if PIECES == 1:
@@ -88,7 +90,7 @@ def _sweep(
             scores += bias[None, :]
         scores = _pieces.split(tl.where(steps[:, None] <= steps[None, :], scores, 0.0), PIECES)
         total = _pieces.product(scores, c_pieces, tl.zeros(c.shape, tl.float32))
-        if PIECES == 1 or index > 0 or carry[0] is not None:
+        if NEEDS_FIRST_STATE or index > 0:
             total = _pieces.accumulate(total, a_pieces, before)
         if bias_in is not None:
             total += r_before

@@ -49,6 +49,15 @@ def test_every_matrix_descriptor_is_written_before_it_is_read(compiled, tmp_path
         assert unwritten_reads(sass) == []
 
 
+@pytest.mark.parametrize("compiled", [90], indirect=True)
+def test_gradients_to_and_from_the_carry_compile(compiled):
+    x = torch.empty(2, 128, 16, dtype=torch.float16)
+    carry = [torch.empty(shape, requires_grad=True) for shape in ((2, 16, 16), (2, 16))]
+    _, final = linear_attention(x, x, x, tuple(carry))
+    torch.autograd.grad(final, carry, carry)
+    assert len(compiled) == 3
+
+
 @pytest.mark.parametrize("compiled", [80], indirect=True)
 def test_the_largest_state_fits_99_kib_of_shared_memory(compiled):
     compile_both_passes(torch.float32, 128)
