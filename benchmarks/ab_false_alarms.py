@@ -1,11 +1,10 @@
 """Runs `benchrun ab` on a tree against itself, and then with a planted slowdown of 3%.
 
-    python benchmarks/ab_false_alarms.py --device cuda [--runs 10] [--cells 50] [--out DIR]
+    python benchmarks/ab_false_alarms.py --device cuda [--runs 10] [--cells 50] [--samples N]
 
-Each run has --threshold 2 and the default sampling. A cell is a chain of 100 dependent
-matrix-vector products; the planted ones have 103. It ends with status 0 if no unchanged run
-raised an alarm, and the planted run named exactly the planted cells. Where time is lent in short
-spells, split the work, as in `--runs 4 --no-plant`, and add up the lines.
+Each run has --threshold 2. A cell is a chain of 100 dependent elementwise products; the planted
+ones have 103. It ends with status 0 if no unchanged run raised an alarm, and the planted run named
+exactly the planted cells. `--runs 5 --no-plant` and `--runs 0` do parts of the work.
 """
 
 import argparse
@@ -23,7 +22,6 @@ _SUITE = """
 [[bench]]
 name = "chain"
 workload = "chain.py:build"
-cache = "warm" # cold would capture a chain for each of hundreds of copies of the matrix
 [bench.axes]
 n = {sizes}
 """
@@ -35,14 +33,14 @@ SLOWER = {slower}
 
 
 def build(device, n):
-    # The extra products are real work, and leave the answer alone, since w is the identity.
+    # The extra products are real work, and leave the answer alone, since w is all ones.
     def chain(w, x):
         for _ in range(103 if n in SLOWER else 100):
-            x = torch.mv(w, x)
+            x = w * x
         return x
 
     torch.set_num_threads(1)
-    w, x = torch.eye(n).to(device), torch.randn(n).to(device)
+    w, x = torch.ones(n, 64).to(device), torch.randn(n, 64).to(device)
     return benchrun.Case(chain, args=(w, x), reference=lambda w, x: x)
 """
 
@@ -51,6 +49,7 @@ def _ab(root: Path, name: str, args: argparse.Namespace) -> list[dict[str, Any]]
     out = (args.out or root / "results").resolve() / name
     words = ["ab", "chain.toml", "--against", "HEAD", "--threshold", "2", "--format", "json"]
     words += ["--full", "--device", args.device, "--out", str(out)]
+    words += ["--samples", str(args.samples)] if args.samples else []
     start = time.monotonic()
     command = [sys.executable, "-m", "benchrun", *words]
     done = subprocess.run(command, cwd=root, capture_output=True, text=True)
@@ -79,6 +78,7 @@ def main() -> int:
     parser.add_argument("--device", required=True)
     parser.add_argument("--runs", type=int, default=10, help="of the tree against itself")
     parser.add_argument("--cells", type=int, default=50)
+    parser.add_argument("--samples", type=int, help="default: until the interval is tight")
     parser.add_argument("--no-plant", action="store_true", help="leave out the planted run")
     parser.add_argument("--out", type=Path, help="keep the results here")
     args = parser.parse_args()

@@ -30,7 +30,7 @@ class Scripted:
     [
         (timed(1.01), [], "same", None),
         (timed(1.5), [timed(1.0)], "same", 4),
-        (timed(1.045), [timed(1.06)], "slower", 4),
+        (timed(1.045), [timed(1.06)], "slower", 8),
         (timed(0.5), [timed(0.5)], "faster", 4),
         (timed(1.5), [timed(0.7), timed(1.8)], "unsure", 16),
         (BROKEN, [timed(1.0)], "unsure", 4),

@@ -201,6 +201,23 @@ fn few_unchanged_ab_runs_raise_any_alarm() {
 }
 
 #[test]
+fn a_cell_that_has_two_times_is_seldom_convicted() {
+    // At worst, one process of each pair has the slower time.
+    let rate = share(100 * sweeps(), |rng| {
+        let mut ratios = Vec::new();
+        loop {
+            let luck = if rng.bool() { 0.07 } else { -0.07 };
+            ratios.push((luck + JITTER.process * normal(rng)).exp());
+            if let Some(change) = confirm(&ratios, 1, 0.02) {
+                break has_alarm(&[change.verdict]);
+            }
+        }
+    });
+    println!("ab, false alarms: {rate:.3} for a cell with two times");
+    assert!(rate <= 0.02);
+}
+
+#[test]
 fn ab_catches_a_slowdown_just_past_the_threshold() {
     let small: fn(usize) -> f64 = |index| if index == 0 { 1.03 } else { 1.0 };
     let large: fn(usize) -> f64 = |index| if index == 0 { 1.1 } else { 1.0 };

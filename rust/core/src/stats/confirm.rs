@@ -7,6 +7,9 @@ use super::interval::PROCESS_SPREAD;
 
 /// The numbers of fresh pairs after which a suspect is judged. The looks share the false alarms.
 const LOOKS: [usize; 3] = [4, 8, 16];
+/// A short kernel can take one of two times, 7% apart on an H200, as its process's memory falls.
+/// Four pairs then agree by luck up to one time in eight, so they convict only of more than this.
+const BEYOND_LUCK: f64 = 0.2;
 
 /// From the first pair's ratio of new time to old, and its 95% interval.
 pub fn is_suspect(ratio: f64, interval: Option<[f64; 2]>, threshold: f64) -> bool {
@@ -31,7 +34,7 @@ pub fn confirm(ratios: &[f64], suspects: usize, threshold: f64) -> Option<Change
     let is_real = error.chance_of(shift) < allowed;
     let change = Change::new(shift, Some(error), threshold, is_real);
     let is_settled = match change.verdict {
-        Verdict::Slower | Verdict::Faster => true,
+        Verdict::Slower | Verdict::Faster => ratios.len() > LOOKS[0] || shift.abs() > BEYOND_LUCK,
         Verdict::Same => shift.abs() < limit / 2.0 || shift.abs() + error.reach(0.1) < limit,
         Verdict::Unsure => false,
     };
