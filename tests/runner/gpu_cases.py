@@ -2,6 +2,8 @@
 
 import torch
 import torch.nn.functional as F
+import triton
+import triton.language as tl
 
 import benchrun
 
@@ -91,6 +93,26 @@ def gemv(impl, device):
     if impl == "closure":
         return benchrun.Case(lambda x: F.linear(x, w), (x,), **more)
     return benchrun.Case(F.linear, (x, w), **more)
+
+
+@triton.jit
+def follow(links, last, POLICY: tl.constexpr):
+    index = 0
+    for _ in range(64):
+        index = tl.load(links + index, eviction_policy=POLICY)
+    tl.store(last, index)
+
+
+def chase(impl, device):
+    """64 dependent loads, so its time is memory's latency or the cache's."""
+
+    def fn(links):
+        last = links.new_empty(1)
+        follow[(1,)](links, last, "evict_last" if impl == "evict_last" else "", num_warps=1)
+        return last
+
+    links = torch.arange(1024, 65 * 1024, dtype=torch.int32, device=device)
+    return benchrun.Case(fn, (links,), check=False)
 
 
 def short(impl, device):

@@ -32,6 +32,7 @@ def swept(tmp_path_factory):
         ("streams", f"impls = {STREAMS}"),
         ("crowd", 'impls = ["baseline", "small", "small_too", "third", "large"]'),
         ("short", 'impls = ["keeps_nothing", "keeps_all", "keeps_the_last"]'),
+        ("chase", 'impls = ["evict_normal", "evict_last"]'),
         *(("gemv", gemv.format(*method)) for method in methods),
     )
     return sweep(suite, "--quick", "--confine", device="cuda")
@@ -96,6 +97,10 @@ def test_cold_is_cold_for_weights_in_a_closure_too(swept):
             assert cell["metrics"]["memory_ceiling_share"] < 1
             assert cell["median_s"] > 1.15 * cells["graph-warm", impl]["median_s"]
     assert len(cells) == 8
+
+
+def test_cold_is_cold_for_loads_that_ask_to_stay_in_the_cache(swept):
+    assert swept["evict_last"]["speedup"] < 1.2  # from the cache it is 1.6
 
 
 def test_the_device_peak_leaves_out_the_reference_and_the_copies(swept):

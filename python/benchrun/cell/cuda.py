@@ -1,9 +1,18 @@
 """CUDA, for a cell that may not be using it. Nothing here starts CUDA or imports torch."""
 
+import contextlib
 import ctypes
 import functools
+import struct
 import sys
+from collections.abc import Iterator
 from typing import Any
+
+# From cuda.h.
+_ACCESS_POLICY_WINDOW = 1
+_ATTRIBUTE_VALUE_BYTES = 64
+_MAX_ACCESS_POLICY_WINDOW_SIZE = 109
+_NORMAL, _PERSISTING = 0, 2
 
 
 def torch() -> Any:
@@ -76,6 +85,31 @@ def captured_nodes(stream: Any) -> int:
     _call("cuStreamGetCaptureInfo_v2", ctypes.c_void_p(stream.cuda_stream), *outputs)
     _call("cuGraphGetNodes", graph, None, ctypes.byref(count))
     return count.value
+
+
+def most_persisting_bytes() -> int:
+    """The widest range that `persisting` takes: 0 on a card whose L2 cannot hold on to data."""
+    device, size_bytes = ctypes.c_int(), ctypes.c_int()
+    _call("cuCtxGetDevice", ctypes.byref(device))
+    _call("cuDeviceGetAttribute", ctypes.byref(size_bytes), _MAX_ACCESS_POLICY_WINDOW_SIZE, device)
+    return size_bytes.value
+
+
+@contextlib.contextmanager
+def persisting(address: int, size_bytes: int) -> Iterator[None]:
+    """What kernels launched inside read of this range is the last that L2 evicts."""
+    if not size_bytes:
+        yield
+        return
+    stream = ctypes.c_void_p(torch().cuda.current_stream().cuda_stream)
+    theirs, ours = (ctypes.create_string_buffer(_ATTRIBUTE_VALUE_BYTES) for _ in range(2))
+    struct.pack_into("PNfii", ours, 0, address, size_bytes, 1.0, _PERSISTING, _NORMAL)
+    _call("cuStreamGetAttribute", stream, _ACCESS_POLICY_WINDOW, theirs)
+    _call("cuStreamSetAttribute", stream, _ACCESS_POLICY_WINDOW, ours)
+    try:
+        yield
+    finally:
+        _call("cuStreamSetAttribute", stream, _ACCESS_POLICY_WINDOW, theirs)
 
 
 @functools.cache

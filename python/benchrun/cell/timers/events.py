@@ -10,7 +10,7 @@ from .device import DeviceTimer
 from .streams import Streams
 from .timer import Method
 
-_OUR_LAUNCHES_S = 30e-6
+_OUR_LAUNCHES_S = 50e-6
 
 
 class EventsTimer(DeviceTimer):

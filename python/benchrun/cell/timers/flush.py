@@ -2,6 +2,8 @@
 
 import torch
 
+from .. import cuda
+
 _ROW = 4096
 
 
@@ -11,6 +13,9 @@ class Flush:
     Writing would leave dirty lines, and the timed call would pay to evict them: a fifth more for a
     4096×4096 GEMV on an H100. A sum by rows, with no second stage, left the times closest to those
     from rotating copies.
+
+    Plain reads leave what a kernel loaded as `evict_last`, as Inductor's do, in a part of L2 that
+    is set aside: 11 MiB on an H200. Only reads of that rank displace it, so the first half has it.
     """
 
     def __init__(self) -> None:
@@ -18,6 +23,8 @@ class Flush:
         rows = -(-self.size_bytes // (4 * _ROW))
         self._buffer = torch.empty(rows, _ROW, dtype=torch.float32, device="cuda")
         self._sums = torch.empty(rows, dtype=torch.float32, device="cuda")
+        self._persisting_bytes = min(self.size_bytes // 2, cuda.most_persisting_bytes())
 
     def __call__(self) -> None:
-        torch.sum(self._buffer, 1, out=self._sums)
+        with cuda.persisting(self._buffer.data_ptr(), self._persisting_bytes):
+            torch.sum(self._buffer, 1, out=self._sums)

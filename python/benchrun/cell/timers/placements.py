@@ -1,7 +1,7 @@
 """Copies of a short call's `args`, so that its time is not that of one lucky address.
 
-On an H200 a warm kernel of a few microseconds takes 1 to 3% more or less for where its tensors
-happen to lie. No number of samples in one place averages that out.
+On an H200 a kernel of a few microseconds, or a chain of them, takes up to 7% more or less for where
+its tensors happen to lie. No number of samples in one place averages that out.
 """
 
 from .. import cuda
@@ -10,8 +10,8 @@ from ..checks import arrays, inputs
 from ..checks.snapshot import Snapshot
 
 _PLACEMENTS = 8
-_SHORT_CALL_S = 20e-6
-_MOST_COPIED = 128 << 20
+_SHORT_CALL_S = 200e-6  # one call in each place then fills a sample
+_MOST_COPIED = 256 << 20
 
 
 def others(args: Arguments, call_s: float) -> list[Arguments]:
