@@ -131,9 +131,11 @@ def short(impl, device):
         return x * kept[x.data_ptr()]
 
     def fn(x):
+        if impl == "refuses_others" and x is not own:
+            raise ValueError("not its own tensor")
         if torch.cuda.is_current_stream_capturing():
             captured.add(x.data_ptr())
         return {"keeps_all": keeps_all, "keeps_the_last": keeps_the_last}.get(impl, torch.neg)(x)
 
-    x = torch.randn(1024, device=device)
-    return benchrun.Case(fn, (x,), reference=torch.neg, metrics=lambda: {"places": len(captured)})
+    own = torch.randn(1024, device=device)
+    return benchrun.Case(fn, (own,), reference=torch.neg, metrics=lambda: {"places": len(captured)})

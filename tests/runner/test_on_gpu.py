@@ -14,6 +14,7 @@ pytestmark = pytest.mark.gpu
 CASES = Path(__file__).with_name("gpu_cases.py")
 STREAMS = ["plain", "unjoined", "joined", "left_out", "left_out_of_the_middle", "synchronising"]
 STREAMS += ["after_setup", "host_only", "view"]
+PLACES = {"keeps_nothing": 8, "keeps_all": 8, "keeps_the_last": 2, "refuses_others": 1}
 
 
 def suite_of(folder, *benches):
@@ -31,7 +32,7 @@ def swept(tmp_path_factory):
         ("fault", 'impls = ["assert", "illegal", "oom", "spin", "sound"]\ntimeout = 4'),
         ("streams", f"impls = {STREAMS}"),
         ("crowd", 'impls = ["baseline", "small", "small_too", "third", "large"]'),
-        ("short", 'impls = ["keeps_nothing", "keeps_all", "keeps_the_last"]'),
+        ("short", f"impls = {list(PLACES)}"),
         ("chase", 'impls = ["evict_normal", "evict_last"]'),
         *(("gemv", gemv.format(*method)) for method in methods),
     )
@@ -79,9 +80,9 @@ def test_a_call_with_no_device_work_is_not_ranked(swept):
 
 
 def test_a_short_call_is_timed_at_several_addresses_unless_that_adds_work(swept):
-    cells = [swept[impl] for impl in ("keeps_nothing", "keeps_all", "keeps_the_last")]
-    assert [(c["status"], c["timer"]) for c in cells] == [("ok", "graph")] * 3
-    assert [c["metrics"]["places"] for c in cells] == [8, 8, 2]
+    for impl, places in PLACES.items():
+        assert (swept[impl]["status"], swept[impl]["timer"]) == ("ok", "graph")
+        assert swept[impl]["metrics"]["places"] == places
 
 
 def test_cells_that_do_not_fit_together_are_paired_or_run_alone(swept):

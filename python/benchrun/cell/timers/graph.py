@@ -37,6 +37,8 @@ class GraphTimer(DeviceTimer):
         self._pool = torch.cuda.graph_pool_handle()
         self._setup: _Graph | None = None
         self._copies: list[Arguments] = []
+        # After torch 2.11, the end of one graph frees a cuBLAS workspace that the others may use.
+        self._all: list[torch.cuda.CUDAGraph] = []
         self._launch_s = 0.0
         torch.cuda.synchronize()
         with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
@@ -70,10 +72,15 @@ class GraphTimer(DeviceTimer):
         self._use(graphs)
 
     def _capture_copies(self) -> list[_Graph]:
-        """Gives none if the call does more when its tensors change, such as packing them again."""
+        """Gives none if the call refuses other tensors, or does more for them, such as packing."""
         nodes_per_call = self._one.nodes - self._empty.nodes
         self._divide(1 + len(self._copies))
-        self._call_eagerly(*self._copies, self._arguments)
+        try:
+            self._call_eagerly(*self._copies)
+        except Exception:  # say, a gradient for a weight that a closure also holds
+            return []
+        finally:
+            self._call_eagerly(self._arguments)
         graphs = []
         for copy in self._copies:
             graphs.append(self._capture_calls(copy, torch.cuda.graph_pool_handle()))
@@ -121,6 +128,7 @@ class GraphTimer(DeviceTimer):
                 raise
             raise Uncapturable(f"the capture failed: {headline(error)}") from error
         torch.cuda.synchronize()
+        self._all.append(graph)
         return _Graph(graph, result, nodes)
 
     def _use(self, graphs: list[_Graph]) -> None:

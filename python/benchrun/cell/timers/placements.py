@@ -4,6 +4,8 @@ On an H200 a kernel of a few microseconds, or a chain of them, takes up to 7% mo
 its tensors happen to lie. No number of samples in one place averages that out.
 """
 
+import torch
+
 from .. import cuda
 from ..call import Arguments
 from ..checks import arrays, inputs
@@ -16,12 +18,20 @@ _MOST_COPIED = 256 << 20
 
 def others(args: Arguments, call_s: float) -> list[Arguments]:
     """The placements besides `args` itself. A long call needs none."""
-    tensors = [v for _, _, v in inputs.find(args) if arrays.is_on_device(v)]
-    sizes = {arrays.address(t): t.untyped_storage().nbytes() for t in tensors}
-    size_bytes = sum(sizes.values())
-    if call_s > _SHORT_CALL_S or not 0 < size_bytes <= _MOST_COPIED:
+    tensors = [value for _, _, value in inputs.find(args) if arrays.is_array(value)]
+    if call_s > _SHORT_CALL_S or not tensors or not _copy_faithfully(tensors):
         return []
-    if not cuda.has_room_to_spare(_PLACEMENTS * size_bytes):
+    size_bytes = sum({arrays.address(t): t.untyped_storage().nbytes() for t in tensors}.values())
+    if size_bytes > _MOST_COPIED or not cuda.has_room_to_spare(_PLACEMENTS * size_bytes):
         return []
-    snapshot = Snapshot(args)
-    return [snapshot.copies() for _ in range(_PLACEMENTS - 1)]
+    with torch.inference_mode(tensors[0].is_inference()):  # torch.compile tells the two apart
+        snapshot = Snapshot(args)
+        return [snapshot.copies() for _ in range(_PLACEMENTS - 1)]
+
+
+def _copy_faithfully(tensors: list[arrays.Array]) -> bool:
+    """A copy has none of a tensor's Python attributes, and on the host it is not pinned."""
+    return all(
+        arrays.is_on_device(t) and not vars(t) and t.is_inference() == tensors[0].is_inference()
+        for t in tensors
+    )
