@@ -54,6 +54,14 @@ def suite_with_health(folder, workload, bench):
     return write_suite(folder, MEETING + workload, bench)
 
 
+def test_only_a_gpu_run_from_0_1_is_timed_afresh(fake_cuda, tmp_path):
+    released = "0fdc018f"  # what 0.1 stored for these settings, on either kind of device
+    for device, is_kept in [("cpu", True), ("cuda", False)]:
+        suite = write_suite(tmp_path / device, "def build():\n    return Case(lambda: 1)", "")
+        (cell,) = run_on(fake_cuda.env(["Model A"]), suite, device, "--full").cells
+        assert (cell["fingerprint"]["settings"] == released) == is_kept
+
+
 @pytest.mark.parametrize(
     ("device", "visible", "expected"),
     [

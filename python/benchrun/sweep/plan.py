@@ -25,6 +25,8 @@ _PROBES = Path(__file__).with_name("probes.py")
 _PROBE_SETTINGS = Settings(timeout_s=60.0, timer="events", cache="warm")
 # A pure read beats a copy by a tenth, and fp8 doubles bf16. A CPU's ceilings are far rougher.
 _HEADROOM = {"cuda": (1.25, 2.5), "cpu": (4.0, 16.0)}
+# Raise it when unchanged code would read another time, so that `--resume` mixes no two methods.
+_GPU_TIMERS_REVISION = 2
 
 
 class Planner:
@@ -84,7 +86,9 @@ class Planner:
         env = jobs.cell_env(bench, impl, settings)
         extras = {"confine": options.confine, "varied": jobs.varied(bench)}
         job = self._job(bench.workload, row.suite.path.parent, settings, self._quick, extras)
-        method = [self._quick, options.tune]
+        method: list[int] = [self._quick, options.tune]
+        if self._kind == "cuda":
+            method.append(_GPU_TIMERS_REVISION)
         digests = fingerprint.of_cell(bench, settings, env, method, self._environment)
         return job, self._server(bench.workload, env), digests
 
