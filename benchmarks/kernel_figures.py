@@ -3,7 +3,8 @@
     python benchmarks/kernel_figures.py DIR...
 
 A ratio of two impls is paired as a speedup is: the median, over rounds, of one's time over the
-other's. A mean is geometric. A row with a failed cell is left out, and the status is then 1.
+other's. A mean is geometric. A row with a failed cell, or with one impl, is left out, and the
+status is then 1.
 """
 
 import argparse
@@ -144,7 +145,9 @@ def main() -> int:
             row = tables.setdefault(name, {}).setdefault("{bench} {params}".format(**cell), {})
             row[cell["impl"]] = cell
         for name, rows in tables.items():
-            sound = [row for row in rows.values() if not any(map(has_failed, row.values()))]
+            sound = [
+                r for r in rows.values() if len(r) > 1 and not any(map(has_failed, r.values()))
+            ]
             failures += len(rows) - len(sound)
             print(f"\n{name} in {folder}: {len(sound)} of {len(rows)} rows\n")
             for line in _TABLES[name](sound) if sound else ():
