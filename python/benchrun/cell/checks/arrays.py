@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy
@@ -48,6 +48,11 @@ def is_integral(array: Array) -> bool:
 def address(tensor: Array) -> int:
     """Equal for tensors that share a storage."""
     return int(tensor.untyped_storage().data_ptr())
+
+
+def held_bytes(tensors: Iterable[Array]) -> int:
+    """The size of their storages, each counted once."""
+    return sum({address(t): int(t.untyped_storage().nbytes()) for t in tensors}.values())
 
 
 def storage_bytes(tensor: Array) -> Array:

@@ -21,7 +21,7 @@ def others(args: Arguments, call_s: float) -> list[Arguments]:
     tensors = [value for _, _, value in inputs.find(args) if arrays.is_array(value)]
     if call_s > _SHORT_CALL_S or not tensors or not _copy_faithfully(tensors):
         return []
-    size_bytes = sum({arrays.address(t): t.untyped_storage().nbytes() for t in tensors}.values())
+    size_bytes = arrays.held_bytes(tensors)
     if size_bytes > _MOST_COPIED or not cuda.has_room_to_spare(_PLACEMENTS * size_bytes):
         return []
     with torch.inference_mode(tensors[0].is_inference()):  # torch.compile tells the two apart

@@ -49,9 +49,9 @@ class WallTimer(Timer):
 
         self._flush = flush = Flush()
         tensors = [v for _, _, v in inputs.find(self.call.args) if arrays.is_on_device(v)]
-        sizes = {arrays.address(t): t.untyped_storage().nbytes() for t in tensors}.values()
-        unseen_bytes = built_device_bytes - sum(sizes)
-        if unseen_bytes > max(_NEGLIGIBLE_BYTES, sum(sizes) // 20) or not tensors:
+        seen_bytes = arrays.held_bytes(tensors)
+        unseen_bytes = built_device_bytes - seen_bytes
+        if unseen_bytes > max(_NEGLIGIBLE_BYTES, seen_bytes // 20) or not tensors:
             self.is_flushing_each = not self.is_one_by_one
             self.is_one_by_one = True
         if self.is_one_by_one:
