@@ -95,6 +95,27 @@ def gemv(impl, device):
     return benchrun.Case(F.linear, (x, w), **more)
 
 
+def dressed(device):
+    """Its `args` are more than their bytes, and it notes each call that gets less."""
+    seen, plain = set(), []
+    with torch.inference_mode():
+        x, host = torch.randn(1 << 20, device=device), torch.randn(8, pin_memory=True)
+        x.scale = torch.tensor(2.0, device=device)
+
+    def fn(x, host):
+        seen.add(x.data_ptr())
+        if not (x.is_inference() and host.is_pinned()):
+            plain.append(x.data_ptr())
+        return x * x.scale
+
+    return benchrun.Case(
+        fn,
+        (x, host),
+        reference=lambda x, host: x * x.scale,
+        metrics=lambda: {"places": len(seen), "plain": len(plain)},
+    )
+
+
 @triton.jit
 def follow(links, last, POLICY: tl.constexpr):
     index = 0

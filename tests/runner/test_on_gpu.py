@@ -33,6 +33,7 @@ def swept(tmp_path_factory):
         ("streams", f"impls = {STREAMS}"),
         ("crowd", 'impls = ["baseline", "small", "small_too", "third", "large"]'),
         ("short", f"impls = {list(PLACES)}"),
+        ("dressed", 'impls = ["dressed"]\ntimer = "wall"'),
         ("chase", 'impls = ["evict_normal", "evict_last"]'),
         *(("gemv", gemv.format(*method)) for method in methods),
     )
@@ -98,6 +99,13 @@ def test_cold_is_cold_for_weights_in_a_closure_too(swept):
             assert cell["metrics"]["memory_ceiling_share"] < 1
             assert cell["median_s"] > 1.15 * cells["graph-warm", impl]["median_s"]
     assert len(cells) == 8
+
+
+def test_the_copies_that_wall_rotates_are_like_the_originals(swept):
+    cell = swept["dressed"]
+    assert cell["status"] == "ok", cell["failure"]
+    assert cell["metrics"]["places"] > 1
+    assert cell["metrics"]["plain"] == 0
 
 
 def test_cold_is_cold_for_loads_that_ask_to_stay_in_the_cache(swept):

@@ -19,18 +19,24 @@ _MOST_COPIED = 256 << 20
 def others(args: Arguments, call_s: float) -> list[Arguments]:
     """The placements besides `args` itself. A long call needs none."""
     tensors = [value for _, _, value in inputs.find(args) if arrays.is_array(value)]
-    if call_s > _SHORT_CALL_S or not tensors or not _copy_faithfully(tensors):
+    if call_s > _SHORT_CALL_S or not tensors or not _are_movable(tensors):
         return []
     size_bytes = arrays.held_bytes(tensors)
     if size_bytes > _MOST_COPIED or not cuda.has_room_to_spare(_PLACEMENTS * size_bytes):
         return []
-    with torch.inference_mode(tensors[0].is_inference()):  # torch.compile tells the two apart
+    return copies(args, _PLACEMENTS - 1)
+
+
+def copies(args: Arguments, count: int) -> list[Arguments]:
+    """Copies of inference tensors are such too, since torch.compile tells the two kinds apart."""
+    tensors = [value for _, _, value in inputs.find(args) if arrays.is_tensor(value)]
+    with torch.inference_mode(all(tensor.is_inference() for tensor in tensors)):
         snapshot = Snapshot(args)
-        return [snapshot.copies() for _ in range(_PLACEMENTS - 1)]
+        return [snapshot.copies() for _ in range(count)]
 
 
-def _copy_faithfully(tensors: list[arrays.Array]) -> bool:
-    """A copy has none of a tensor's Python attributes, and on the host it is not pinned."""
+def _are_movable(tensors: list[arrays.Array]) -> bool:
+    """A Python attribute, such as a descriptor, may speak of the tensor's address."""
     return all(
         arrays.is_on_device(t) and not vars(t) and t.is_inference() == tensors[0].is_inference()
         for t in tensors

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 from .. import cuda
 from ..call import Arguments, Call
-from ..checks.snapshot import Snapshot
 from .timer import Method, Timer
 
 _SPAN_S = 6e-3
@@ -45,6 +44,7 @@ class WallTimer(Timer):
 
     def _make_cold(self, built_device_bytes: int) -> None:
         from ..checks import arrays, inputs
+        from . import placements
         from .flush import Flush
 
         self._flush = flush = Flush()
@@ -62,8 +62,7 @@ class WallTimer(Timer):
         if needed > _MOST_COPIES:
             self.inner = self.method.inner or min(self.inner, _MOST_COPIES)
         if (count := min(needed, self.inner)) > 1:
-            snapshot = Snapshot(self.call.args)
-            self._copies += [snapshot.copies() for _ in range(count - 1)]
+            self._copies += placements.copies(self.call.args, count - 1)
 
     def untimed(self) -> None:
         self.call.fn(*self.call.arguments())
