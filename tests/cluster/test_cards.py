@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 from support.fake_cuda import command_with_probes, uuid
-from support.runner import COMMAND, Swept, records, write_suite
+from support.runner import COMMAND, Swept, benchrun, records, write_suite
 
 BRIEF = ["--samples=2", "--inner=1"]
 
@@ -128,6 +128,16 @@ def test_a_card_that_cannot_be_had_is_explained(fake_cuda, tmp_path, device, var
     swept = run_on(fake_cuda.env(["Model A"] * 2) | variables, suite, device)
     assert swept.status == 2
     assert message in swept.stderr
+
+
+def test_a_suite_that_takes_another_off_the_gpu_says_so(tmp_path):
+    leader = write_suite(tmp_path, NAMING, name="leader", run='device = "cpu"')
+    follower = write_suite(tmp_path, NAMING, name="follower")
+    note = "leader.toml asks for the CPU, so follower.toml will run there too"
+    assert note in benchrun(follower, leader, "--list").stderr
+    for words in ([leader], [leader, follower, "--device=cpu"]):
+        done = benchrun(*words, "--list")
+        assert (done.returncode, "asks for" in done.stderr) == (0, False)
 
 
 def test_a_dead_card_is_retired_and_its_row_runs_on_another(fake_cuda, tmp_path):

@@ -53,6 +53,15 @@ def choice_for(suites: Sequence[Suite], option: str | None) -> str:
     return str(asked.pop()) if asked else "auto"
 
 
+def follower_notes(suites: Sequence[Suite]) -> list[str]:
+    """A sweep has one choice of device, so a suite can move others that name none off the GPU."""
+    leaders = [suite for suite in suites if suite.device == "cpu"]
+    followers = listed(suite.path.name for suite in suites if suite.device != "cpu")
+    if not leaders or len(leaders) == len(suites):
+        return []
+    return [f"{leaders[0].path.name} asks for the CPU, so {followers} will run there too"]
+
+
 def resolve(choice: str, *, allow_mixed: bool = False) -> list[Device]:
     if choice == "cpu":
         return [cpu()]

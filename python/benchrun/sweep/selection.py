@@ -26,7 +26,7 @@ class Selection:
         loaded = [load_suite(name) for name in names]
         self.suites: list[Suite] = list({suite.path: suite for suite in loaded}.values())
         self._choice = devices.choice_for(self.suites, options.device)
-        self.notes: list[str] = []
+        self.notes = [] if options.device else devices.follower_notes(self.suites)
         self.quick = self._is_quick()
         expansion = grid.expand(loaded, quick=self.quick, sets=options.sets)
         self.notes += expansion.notes
