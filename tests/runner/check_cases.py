@@ -98,6 +98,16 @@ def remembered(x):
 
 
 @case
+def remembered_on_its_input(x):
+    def fn(x):
+        if not hasattr(x, "answer"):
+            x.answer = 2 * x
+        return x.answer.clone()
+
+    return benchrun.Case(fn, (x,), reference=fn)
+
+
+@case
 def remembered_with_refill(x):
     answer = 2 * x
     return benchrun.Case(answer.clone, reference=lambda: doubled(x), refill=x.normal_)

@@ -95,23 +95,24 @@ def gemv(impl, device):
     return benchrun.Case(F.linear, (x, w), **more)
 
 
-def dressed(device):
+def dressed(impl, device):
     """Its `args` are more than their bytes, and it notes each call that gets less."""
     seen, plain = set(), []
     with torch.inference_mode():
         x, host = torch.randn(1 << 20, device=device), torch.randn(8, pin_memory=True)
-        x.scale = torch.tensor(2.0, device=device)
+    x.scale = 2
 
     def fn(x, host):
+        result = x * (x.scale if impl == "reads_attribute" else 2)
         seen.add(x.data_ptr())
         if not (x.is_inference() and host.is_pinned()):
             plain.append(x.data_ptr())
-        return x * x.scale
+        return result
 
     return benchrun.Case(
         fn,
         (x, host),
-        reference=lambda x, host: x * x.scale,
+        reference=lambda x, host: x * 2,
         metrics=lambda: {"places": len(seen), "plain": len(plain)},
     )
 

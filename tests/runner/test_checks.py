@@ -12,6 +12,7 @@ WRONG = {
     "unwritten_zeros": (None, "is nan, but expected is 0"),
     "unwritten_buffer": ("check again", "leave output unwritten"),
     "remembered": ("check again", "may remember"),
+    "remembered_on_its_input": ("check again", "may remember"),
     "remembered_with_refill": ("check again", "may remember"),
     "changes_input": ("check", "changed args[0][3, 4]"),
     "wrong_shape": ("check", "has shape (1, 600, 500), but expected is (600, 500)"),

@@ -121,15 +121,3 @@ def test_a_snapshot_notices_and_undoes_a_change_in_any_kind_of_argument():
     assert copies[4].weight.requires_grad
     snapshot.restore(range(5))
     assert changes() == []
-
-
-def test_a_copy_has_its_tensors_attributes_and_shares_no_tensor_through_them():
-    weight, x = torch.nn.Parameter(torch.ones(2)), torch.ones(2)
-    weight.scale, weight.partner, weight.axis = torch.tensor(3.0), x, 1
-    snapshot = Snapshot((weight, x))
-    weight.packed = "by the first call"
-    new_weight, new_x = snapshot.copies()
-    new_weight.scale += 1
-    assert vars(new_weight).keys() == {"scale", "partner", "axis"}
-    assert (new_weight.scale, new_weight.axis, weight.scale) == (4, 1, 3)
-    assert new_weight.partner is new_x

@@ -33,7 +33,7 @@ def swept(tmp_path_factory):
         ("streams", f"impls = {STREAMS}"),
         ("crowd", 'impls = ["baseline", "small", "small_too", "third", "large"]'),
         ("short", f"impls = {list(PLACES)}"),
-        ("dressed", 'impls = ["dressed"]\ntimer = "wall"'),
+        ("dressed", 'impls = ["dressed", "reads_attribute"]\ntimer = "wall"'),
         ("chase", 'impls = ["evict_normal", "evict_last"]'),
         *(("gemv", gemv.format(*method)) for method in methods),
     )
@@ -106,6 +106,12 @@ def test_the_copies_that_wall_rotates_are_like_the_originals(swept):
     assert cell["status"] == "ok", cell["failure"]
     assert cell["metrics"]["places"] > 1
     assert cell["metrics"]["plain"] == 0
+
+
+def test_wall_flushes_each_call_that_fails_on_a_copy(swept):
+    cell = swept["reads_attribute"]
+    assert (cell["status"], cell["metrics"]["places"]) == ("ok", 1), cell["failure"]
+    assert "fails on copies" in " ".join(cell["warnings"])
 
 
 def test_cold_is_cold_for_loads_that_ask_to_stay_in_the_cache(swept):

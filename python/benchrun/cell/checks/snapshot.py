@@ -42,7 +42,6 @@ class Snapshot:
             for key, storage in live.items()
         }
         self._gradients = {key: values[key].grad for key in self._views if _has_grad(values[key])}
-        self._attributes = {key: dict(vars(values[key])) for key in self._views}
         # All else, such as a sparse tensor or a tree of objects, has no size to ask for.
         before = memory.in_use()
         self._skeleton = _deep_copy(args, values)
@@ -59,7 +58,10 @@ class Snapshot:
         return Footprint(host, device + sum(s.nbytes for s in saved if s.is_cuda))
 
     def copies(self) -> Arguments:
-        """Each tensor has its Python attributes, and the gradient that an optimiser reads."""
+        """Each tensor comes with the gradient that it had, which an optimiser's step reads.
+
+        It has no Python attributes: those may hold what the call cached, even its answer.
+        """
         storages = {key: storage.copy() for key, storage in self._storages.items()}
         fresh = {key: _clone(value) for key, value in self._others.items()}
         for _, _, value in self.inputs:
@@ -71,11 +73,6 @@ class Snapshot:
         for key, gradient in self._gradients.items():
             is_argument = id(gradient) in fresh
             fresh[key].grad = fresh[id(gradient)] if is_argument else gradient.detach().clone()
-        for key, attributes in self._attributes.items():
-            for name, value in attributes.items():
-                if arrays.is_plain(value) and id(value) not in fresh:
-                    fresh[id(value)] = value.detach().clone().requires_grad_(value.requires_grad)
-                vars(fresh[key])[name] = fresh.get(id(value), value)
         return _deep_copy(self._skeleton, fresh)
 
     def restore(self, positions: Container[int]) -> None:

@@ -28,8 +28,9 @@ def choose(
         wall = WallTimer(call, method, built_device_bytes)
         if wall.is_flushing_each:
             channel.warn(
-                "it holds tensors outside `args`, so each call was flushed and synchronised by "
-                "itself; for back-to-back calls pass them in `args`, or use --cache warm"
+                "it holds tensors outside `args`, or fails on copies of them, so each call was "
+                "flushed and synchronised by itself; for back-to-back calls pass plain tensors in "
+                "`args`, or use --cache warm"
             )
         return wall
 

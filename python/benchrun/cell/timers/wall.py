@@ -18,8 +18,8 @@ _NEGLIGIBLE_BYTES = 1 << 16
 class WallTimer(Timer):
     """A flush between calls would hide their dispatch, so a cold cache comes from copies of `args`.
 
-    Where there is a `setup`, or a closure holds tensors that cannot be copied, each call is timed
-    by itself.
+    Where there is a `setup`, a closure holds tensors, or the call refuses the copies, each call is
+    timed by itself.
     """
 
     name = "wall"
@@ -44,25 +44,36 @@ class WallTimer(Timer):
 
     def _make_cold(self, built_device_bytes: int) -> None:
         from ..checks import arrays, inputs
-        from . import placements
         from .flush import Flush
 
         self._flush = flush = Flush()
         tensors = [v for _, _, v in inputs.find(self.call.args) if arrays.is_on_device(v)]
         seen_bytes = arrays.held_bytes(tensors)
         unseen_bytes = built_device_bytes - seen_bytes
-        if unseen_bytes > max(_NEGLIGIBLE_BYTES, seen_bytes // 20) or not tensors:
-            self.is_flushing_each = not self.is_one_by_one
-            self.is_one_by_one = True
-        if self.is_one_by_one:
-            self.inner = self.calls_to_fill(_SPAN_S, self.call_s + 100e-6, _MOST_CALLS)
-            return
-        # A copy may come round again once the others have pushed it out of the cache.
-        needed = -(-flush.size_bytes // max(sum(t.nbytes for t in tensors), 1))
+        are_all_seen = unseen_bytes <= max(_NEGLIGIBLE_BYTES, seen_bytes // 20)
+        if tensors and are_all_seen and not self.is_one_by_one:
+            # A copy may come round again once the others have pushed it out of the cache.
+            needed = -(-flush.size_bytes // max(sum(t.nbytes for t in tensors), 1))
+            if self._rotate(needed):
+                return
+        self.is_flushing_each = not self.is_one_by_one
+        self.is_one_by_one = True
+        self.inner = self.calls_to_fill(_SPAN_S, self.call_s + 100e-6, _MOST_CALLS)
+
+    def _rotate(self, needed: int) -> bool:
+        """Makes the copies, and says whether the call takes them."""
+        from . import placements
+
         if needed > _MOST_COPIES:
             self.inner = self.method.inner or min(self.inner, _MOST_COPIES)
         if (count := min(needed, self.inner)) > 1:
-            self._copies += placements.copies(self.call.args, count - 1)
+            copies = placements.copies(self.call.args, count - 1)
+            try:
+                self.call.fn(*copies[0])
+            except Exception:  # say, for a tensor's Python attribute, which a copy lacks
+                return False
+            self._copies += copies
+        return True
 
     def untimed(self) -> None:
         self.call.fn(*self.call.arguments())
