@@ -36,7 +36,7 @@ def copies(args: Arguments, count: int) -> list[Arguments]:
 
 
 def _are_movable(tensors: list[arrays.Array]) -> bool:
-    """A copy has none of a tensor's Python attributes."""
+    """A copy lacks Python attributes, and `copies` makes inference tensors of all or of none."""
     return all(
         arrays.is_on_device(t) and not vars(t) and t.is_inference() == tensors[0].is_inference()
         for t in tensors
