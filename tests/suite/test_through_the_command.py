@@ -14,6 +14,7 @@ memory_limit = "16 gb"
 [bench.axes]
 n = [1, 2]
 """
+DEFAULTED = 'def build(n=1, dtype="float32"): return Case(int)'
 WORKLOAD = "import benchrun\ndef build(n): return benchrun.Case(abs, (n,))\n"
 VAST = "".join(f"\n{name} = {list(range(100))}" for name in "abcdef")
 
@@ -86,3 +87,37 @@ def test_an_axis_that_the_workload_never_receives_gets_one_warning(tmp_path):
     assert swept.status == 0
     (warning,) = (line for line in swept.stderr.splitlines() if '"width"' in line)
     assert "warning" in warning
+
+
+@pytest.mark.parametrize(
+    ("bench", "name", "remedy"),
+    [
+        ('axes.colour = ["red"]', "colour", "add it to the function's signature"),
+        ('params.dtpye = "float16"', "dtpye", 'did you mean "dtype"'),
+        ('axes.shape = [{ n = 0, dtpye = "a" }, { n = 1, dtpye = "b" }]', "dtpye", '"dtype"'),
+        ("params.N = 3", "N", 'did you mean "n"'),
+        ('[bench.params]\ntimeout = "1s"', "timeout", "move it up"),
+        ('impls = ["a", "b"]', "impl", "every impl runs the same code"),
+    ],
+)
+def test_a_value_that_is_lost_on_its_way_to_the_workload_gets_a_warning(
+    tmp_path, bench, name, remedy
+):
+    swept = sweep(write_suite(tmp_path, DEFAULTED, bench))
+    assert swept.status == 0
+    for cell in swept.cells:
+        (warning,) = (text for text in cell["warnings"] if "never receives" in text)
+        assert f'never receives "{name}"' in warning
+        assert remedy in warning
+
+
+def test_labels_and_impls_that_differ_by_environment_get_no_warning(tmp_path):
+    bench = """
+        impls = ["a", "b"]
+        impl_env.b.FAST = "1"
+        params.model = "tiny"
+        axes.shape = [{ n = 0, label = "small" }, { n = 1, label = "large" }]
+    """
+    swept = sweep(write_suite(tmp_path, DEFAULTED, bench))
+    assert (swept.status, len(swept.cells)) == (0, 4)
+    assert "never receives" not in swept.stderr

@@ -44,12 +44,8 @@ class Attempt:
         workload = Workload(spec)
         self.report_sources()
         arguments = workload.arguments(impl, params, config)
-        for names in spec["varied"]:
-            if workload.unreceived(names) == names:
-                self._channel.warn(
-                    f'the workload never receives "{names[0]}", so its rows differ in nothing; '
-                    "add it to the function's signature"
-                )
+        for name, remedy in workload.unreceived(params, spec["awaited"]).items():
+            self._channel.warn(f'the workload never receives "{name}"; {remedy}')
         self._channel.phase("build")
         start = time.perf_counter()
         self.call = call = workload.build(arguments, spec["seed"])

@@ -1,5 +1,6 @@
 """Imports a workload function, and calls it for a case."""
 
+import difflib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -7,7 +8,7 @@ import inspect
 import os
 import random
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -17,6 +18,7 @@ from .call import Call
 from .failure import Misuse
 
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_LIKENESS = 0.75  # admits two swapped letters in four
 
 
 def seed_generators(seed: int) -> None:
@@ -45,8 +47,22 @@ class Workload:
         self._named = {p.name: p for p in parameters if p.kind in _BY_KEYWORD}
         self._takes_rest = any(p.kind is p.VAR_KEYWORD for p in parameters)
 
-    def unreceived(self, params: Mapping[str, Any]) -> list[str]:
-        return [] if self._takes_rest else [name for name in params if name not in self._named]
+    def unreceived(
+        self, params: Mapping[str, Any], awaited: Iterable[tuple[Sequence[str], str]]
+    ) -> dict[str, str]:
+        """The remedy for each awaited group that it ignores, and for each misspelt parameter."""
+        remedies = {
+            names[0]: remedy for names, remedy in awaited if not any(map(self._takes, names))
+        }
+        given = {*params, "impl", "device", "config"}
+        defaulted = {name.lower(): name for name in self._named if name not in given}
+        for name in (name for name in params if not self._takes(name)):
+            if near := difflib.get_close_matches(name.lower(), defaulted, 1, _LIKENESS):
+                remedies[name] = f'did you mean "{defaulted[near[0]]}", which keeps its default?'
+        return remedies
+
+    def _takes(self, name: str) -> bool:
+        return name in self._named or (self._takes_rest and name != "impl")
 
     def arguments(self, impl: str, params: Mapping[str, Any], config: Any) -> dict[str, Any]:
         """`**kwargs` gets the row's parameters. `impl`, `device` and `config` must be named."""

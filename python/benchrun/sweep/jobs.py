@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from benchrun.suite.model import Bench, Settings, Workload
+from benchrun.suite.settings import SETTING_KEYS
 
 _LAUNCH = Path(__file__).parent.parent / "cell" / "launch.py"
 
@@ -23,16 +24,27 @@ def cell_spec(
         "device": kind,
         "quick": quick,
         "confine": False,
-        "varied": [],
+        "awaited": [],
         **{key: getattr(settings, key) for key in ("seed", "timer", "cache", "warmup", "inner")},
     }
 
 
-def varied(bench: Bench) -> list[list[str]]:
-    """For each axis that has several points, the parameters that it sets."""
-    return [
-        axis.parameters() for axis in bench.written_axes() if len(set(map(repr, axis.points))) > 1
-    ]
+def awaited(bench: Bench) -> list[tuple[list[str], str]]:
+    """Groups of names of which the workload should take one, each with the remedy if it does not.
+
+    A param, or a table's other keys, may be mere labels.
+    """
+    groups = []
+    for axis in bench.written_axes():
+        if axis.name in (*SETTING_KEYS, "baseline") and not axis.is_table:
+            groups.append(
+                ([axis.name], 'if it is the bench\'s key, move it up, next to "workload"')
+            )
+        elif axis.name not in bench.params or len(set(map(repr, axis.points))) > 1:
+            groups.append((axis.parameters(), "add it to the function's signature"))
+    if len(bench.impls) > 1 and not bench.impl_env:
+        groups.append((["impl"], "every impl runs the same code until its signature names it"))
+    return groups
 
 
 def cell_env(bench: Bench, impl: str, settings: Settings) -> dict[str, str]:

@@ -84,7 +84,7 @@ class Planner:
         bench, options = row.bench, self._options
         settings = options.settings(bench)
         env = jobs.cell_env(bench, impl, settings)
-        extras = {"confine": options.confine, "varied": jobs.varied(bench)}
+        extras = {"confine": options.confine, "awaited": jobs.awaited(bench)}
         job = self._job(bench.workload, row.suite.path.parent, settings, self._quick, extras)
         method: list[int] = [self._quick, options.tune]
         if self._kind == "cuda":
