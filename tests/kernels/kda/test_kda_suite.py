@@ -1,8 +1,11 @@
 """The suite's cases, checked by their own references."""
 
+from pathlib import Path
+
 import pytest
 import torch
 from support.kda_engine import relative_l2
+from support.runner import sweep
 
 from benchrun.suites import kda as suite
 
@@ -27,6 +30,12 @@ def test_each_mode_passes_its_check_on_every_call(target, impl, dtype):
     for _ in range(2):
         assert max(errors(case).values()) < 1
         case.refill(*case.args)
+
+
+def test_the_small_grid_passes_with_a_seed_that_is_hard_on_a_bf16_state(tmp_path):
+    sets = ["--set=impl=native", "--set=dtype=bfloat16", "--seed=1"]
+    swept = sweep(Path("kda"), *sets, out=tmp_path / "out")
+    assert [cell["status"] for cell in swept.cells] == ["ok"] * 3, swept.stdout
 
 
 def test_the_check_notices_one_layer_that_is_left_out(monkeypatch):
