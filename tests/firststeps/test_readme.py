@@ -11,14 +11,23 @@ SECTION = README.partition("\n## Your own suite\n")[2].partition("\n## ")[0]
 BLOCKS = dict(re.findall(r"^```(\w+)\n(.*?)^```", SECTION, re.MULTILINE | re.DOTALL))
 
 
+def run_the_commands(folder):
+    for line in BLOCKS["sh"].splitlines():
+        words = shlex.split(line.partition("benchrun ")[2], comments=True)
+        done = benchrun(*words, cwd=folder)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
 def test_the_readmes_suite_runs_by_the_readmes_commands(tmp_path):
     for text in (BLOCKS["toml"], BLOCKS["python"]):
         (tmp_path / text.split()[1]).write_text(text)  # its first line is "# NAME"
-    for line in BLOCKS["sh"].splitlines():
-        words = shlex.split(line.partition("benchrun ")[2], comments=True)
-        done = benchrun(*words, cwd=tmp_path)
-        assert done.returncode == 0, done.stdout + done.stderr
+    run_the_commands(tmp_path)
     cells = records(tmp_path / "first")
     assert [cell["status"] for cell in cells] == ["ok"] * 8
     assert all(cell["check"] and cell["metrics"]["gb_per_s"] for cell in cells)
-    assert "by_hand" in (tmp_path / "first.html").read_text()
+    assert "mine" in (tmp_path / "first.html").read_text()
+
+
+def test_the_same_commands_run_the_suite_that_new_writes(tmp_path):
+    assert benchrun("new", "softmax", cwd=tmp_path).returncode == 0
+    run_the_commands(tmp_path)
