@@ -164,3 +164,12 @@ def test_lines_with_impossible_values_run_again_whatever_the_header_has_lost(sui
     swept = resumed(suite)
     assert (swept.status, names(swept)) == (0, ["b1", "b2"])
     assert '"median_s" has an impossible value' in swept.stderr
+
+
+def test_cells_of_an_earlier_grid_do_not_make_a_stopped_run_look_finished(suite):
+    folder = resumed(suite, "--set=n=7").folder
+    assert "Unfinished" not in benchrun("report", folder).stdout
+    journal = folder / "results.jsonl"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+    assert "Unfinished: no result for 1 of 2 cells" in benchrun("report", folder).stdout
+    assert "Unfinished" not in resumed(suite, "--set=n=7").stdout

@@ -104,3 +104,12 @@ def test_candidates_make_their_first_calls_side_by_side(tmp_path):
     """
     cell = sweep(write_suite(tmp_path, workload), "--tune", "--timeout=30")["default"]
     assert [candidate["status"] for candidate in cell["candidates"]] == ["ok"] * 3
+
+
+def test_resuming_part_of_the_grid_keeps_the_other_winners(tmp_path):
+    workload = "def build(n, config): return Case(int, candidates=[{'block': n}])"
+    suite = write_suite(tmp_path, workload, "axes.n = [1, 2]")
+    sweep(suite, "--tune")
+    folder = sweep(suite, "--tune", "--resume", "--set=n=3").folder
+    winners = json.loads((folder / "tuned.json").read_text())["winners"]
+    assert sorted(winner["config"]["block"] for winner in winners) == [1, 2, 3]

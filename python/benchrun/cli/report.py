@@ -9,7 +9,6 @@ from pathlib import Path
 from benchrun.cli import arguments
 from benchrun.cli.streams import say
 from benchrun.errors import BenchrunError
-from benchrun.report import overview
 from benchrun.report.formats import FORMATS, write
 from benchrun.report.reading import salvage
 from benchrun.store.run import HEADER, JOURNAL
@@ -39,7 +38,7 @@ def main(argv: Sequence[str]) -> int:
         raise BenchrunError(f"--output {output}: this is the run's own file; choose another name")
     for problem in run.problems:
         say(problem, label="warning")
-    if left := overview.missing(run):
+    if left := run.missing:
         say(f"{args.folder} is unfinished: it has no result for {counted(left, 'cell')}")
     if fault:
         run.problems.insert(0, fault)

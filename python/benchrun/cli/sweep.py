@@ -10,7 +10,7 @@ from benchrun.cli.streams import say
 from benchrun.errors import BenchrunError
 from benchrun.report.formats import write
 from benchrun.store import folder as store
-from benchrun.store.run import HEADER, Run, has_failed, read_run, standing
+from benchrun.store.run import HEADER, OTHER_CELLS, Run, has_failed, read_run, standing
 from benchrun.suite.spelling import listed
 from benchrun.sweep import header as headers
 from benchrun.sweep import jobs, tuned
@@ -53,14 +53,14 @@ def sweep(selection: Selection, out: Path | None, form: str, *, resume: bool, re
             header = headers.resumed(earlier.header, header)
             for note in earlier.problems + left.notes:
                 say(note)
-        store.write_json(folder / HEADER, header)
+        store.write_json(folder / HEADER, header | {OTHER_CELLS: len(left.others)})
         say(f"results go to {folder}")
         with Progress(left.rows) as progress:
             outcome = drive(planner.to_json(left.rows), journal, progress)
         run = Run(header, standing(left.kept + outcome.records), folder)
         write(run, form, sys.stdout)
         if options.tune and not outcome.error:
-            count = tuned.write_winners(folder, run.cells)
+            count = tuned.write_winners(folder, standing(left.others + run.cells))
             say(f"{counted(count, 'winner')} saved, for --tuned {folder / tuned.FILE_NAME}")
     return _conclude(run, outcome, selection.cell_count)
 

@@ -149,8 +149,8 @@ def _gaps(shards: Sequence[Shard]) -> Iterator[str]:
             ", ".join(names)
         )
     for shard in shards:
-        held, planned = len(shard.run.cells), shard.run.header["selection"]["cells"]
-        if held < planned:
+        held, planned = shard.run.planned - shard.run.missing, shard.run.planned
+        if shard.run.missing:
             yield (
                 f"shard {shard} is unfinished, with {held:,} of {counted(planned, 'cell')}, and "
                 "needs a --resume"

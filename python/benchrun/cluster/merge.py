@@ -12,7 +12,7 @@ from typing import Any
 from benchrun.cluster.agreement import Shard
 from benchrun.errors import BenchrunError
 from benchrun.store import folder as store
-from benchrun.store.run import HEADER, JOURNAL, Run, read_header, standing
+from benchrun.store.run import HEADER, JOURNAL, OTHER_CELLS, Run, read_header, standing
 from benchrun.sweep.tuned import write_winners
 
 _OF_EACH_SHARD = ("id", "command", "cwd", "started_at", "git", "environment", "earlier_starts")
@@ -65,6 +65,7 @@ def _header(shards: Sequence[Shard]) -> dict[str, Any]:
             "devices": list(devices.values()),
         },
         "selection": selection | {"shard": None, "cells": selection["cells_in_all_shards"]},
+        OTHER_CELLS: sum(header.get(OTHER_CELLS) or 0 for header in headers),
         "earlier_starts": [],
         "shards": [
             {"shard": [shard.index, shard.count], **{k: header.get(k) for k in _OF_EACH_SHARD}}

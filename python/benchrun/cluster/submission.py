@@ -91,7 +91,7 @@ class Submission:
         except BenchrunError:
             return False
         return (
-            len(run.cells) >= run.header["selection"]["cells"]
+            not run.missing
             and not (retry_failed and any(map(has_failed, run.cells)))
             # A file that is not here may be on the node's own disk.
             and all(file_digest(path) in (then, None) for path, then in set(imported(run)))

@@ -23,7 +23,7 @@ def compare(old: Run, new: Run, threshold: float, *, force: bool = False) -> Com
         )
     notes = vet_methods(shared, force=force)
     for name, run in (("old", old), ("new", new)):
-        if left := overview.missing(run):
+        if left := run.missing:
             notes.append(f"The {name} run is unfinished: it lacks {counted(left, 'cell')}.")
         if run.problems:
             notes.append(f"Part of the {name} run cannot be read: {run.problems[0]}")

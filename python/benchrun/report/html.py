@@ -20,7 +20,7 @@ def write(run: Run, stream: TextIO) -> None:
     page, every = Page(overview.title(run)), benches(run)
     page.heading("Summary")
     page.tiles(_tiles(run))
-    if overview.missing(run):
+    if run.missing:
         page.text(overview.tally(run), "warn")
     page.text("\n".join(run.problems), "warn")
     page.facts(overview.facts(run))
@@ -55,7 +55,7 @@ def _tiles(run: Run) -> list[tuple[str, str, Tone]]:
         (sum(cell["status"] == "skipped" for cell in run.cells), "skipped", "dim"),
         (sum(not cell.get("check") for cell in ok), "ok but unchecked", "warn"),
         (sum(bool(cell.get("warnings")) for cell in run.cells), "with warnings", "warn"),
-        (overview.missing(run), "with no result", "warn"),
+        (run.missing, "with no result", "warn"),
     ]
     return [
         (f"{count:,}", caption, tone if count else "")

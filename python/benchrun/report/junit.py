@@ -62,7 +62,7 @@ def _suite(root: xml.Element, bench: Bench, run: Run) -> None:
         classname = f"{bench.suite}.{bench.name}"
         case = _add(suite, "testcase", classname=classname, name=name, time=_seconds([cell]))
         _result(case, cell, run)
-    if remarks := [overview.tally(run)] * bool(overview.missing(run)) + run.problems:
+    if remarks := [overview.tally(run)] * bool(run.missing) + run.problems:
         _add(suite, "system-err", "\n".join(remarks))
 
 

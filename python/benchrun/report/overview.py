@@ -58,15 +58,9 @@ def tally(run: Run) -> str:
     text = f"{counted(len(run.cells), 'cell')}: {', '.join(parts)}." if parts else "No cells."
     if unchecked := sum(cell["status"] == "ok" and not cell.get("check") for cell in run.cells):
         text += f" {unchecked:,} unchecked."
-    if left := missing(run):
-        text += f" Unfinished: no result for {left:,} of {counted(left + len(run.cells), 'cell')}."
+    if left := run.missing:
+        text += f" Unfinished: no result for {left:,} of {counted(run.planned, 'cell')}."
     return text
-
-
-def missing(run: Run) -> int:
-    """How many planned cells have no result."""
-    planned: int = (run.header.get("selection") or {}).get("cells") or 0
-    return max(planned - len(run.cells), 0)
 
 
 def _method(run: Run) -> list[str | None]:

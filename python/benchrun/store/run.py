@@ -13,6 +13,7 @@ from benchrun.suite.values import identity
 FORMAT_VERSION = 1
 HEADER = "run.json"
 JOURNAL = "results.jsonl"
+OTHER_CELLS = "cells_of_other_grids"
 STATUSES = ("ok", "wrong", "error", "crash", "timeout", "oom", "skipped")
 _REQUIRED = ("suite", "bench", "impl", "params", "status")
 _MOST_NAMED = 10
@@ -31,6 +32,16 @@ class Run:
     """What could not be read."""
     lines: list[Record] = field(default_factory=list, compare=False)
     """Every sound line of the journal, in the order of writing, if the run was read from one."""
+
+    @property
+    def planned(self) -> int:
+        """How many cells the latest start's grid has."""
+        return int((self.header.get("selection") or {}).get("cells") or 0)
+
+    @property
+    def missing(self) -> int:
+        """How many of those have no result."""
+        return max(self.planned + int(self.header.get(OTHER_CELLS) or 0) - len(self.cells), 0)
 
 
 def cell_key(cell: Mapping[str, Any]) -> Hashable:

@@ -53,6 +53,7 @@ HEADER: dict[str, Shape] = {
     "environment": {**_all(str, "device driver python torch triton cuda"), "variables": dict},
     "selection": {"cells": int, "shard": [int]},
     "suites": [{**_all(str, "name path text"), "benches": [_all(str, "name spread summarize")]}],
+    "cells_of_other_grids": int,
     "earlier_starts": [dict],
 }
 

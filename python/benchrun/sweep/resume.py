@@ -20,6 +20,8 @@ from benchrun.text import counted
 class Remainder:
     rows: list[PlannedRow] = field(default_factory=list)
     kept: list[Record] = field(default_factory=list)
+    others: list[Record] = field(default_factory=list)
+    """What the folder holds of other grids."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -61,8 +63,9 @@ def remainder(
             left.rows.append({**row, "cells": cells, "has_baseline": has_baseline})
     left.notes = [f"resuming: {counted(len(left.kept), 'cell')} kept, {len(missing):,} missing"]
     left.notes += [f"running {counted(n, 'cell')} again: {why}" for why, n in reasons.items()]
-    if finished:
-        names = _changed_parameters(list(finished.values()), missing)
+    left.others = list(finished.values())
+    if left.others:
+        names = _changed_parameters(left.others, missing)
         why = f": the parameters changed ({listed(names)})" if names else ""
         left.notes.append(
             f"the folder keeps {counted(len(finished), 'cell')} not in this grid{why}"
