@@ -130,6 +130,29 @@ def test_cells_of_one_side_are_added_or_missing_and_an_old_failure_can_be_rerun(
     assert "Of 1 cell: 1 fixed" in again.stdout, again.stderr
 
 
+def test_an_answer_that_differs_from_the_old_sides_is_wrong_in_its_rerun_too(tmp_path):
+    project = Project(tmp_path / "repo")
+    project.write("return 1")
+    project.commit()
+    project.write("return 2")
+    failure = ab(project)[1]["cells"][0]["new"]["failure"]
+    again = subprocess.run(failure["rerun"], shell=True, cwd=tmp_path, capture_output=True)
+    assert again.returncode == 1, again.stderr
+    assert b"is 2, but expected is 1" in again.stdout
+
+
+def test_the_rerun_of_a_tuned_old_side_has_its_config(tmp_path):
+    project = Project(tmp_path / "repo")
+    workload = "def build(config):\n    assert {}\n    return Case(int, candidates=[dict(b=1)])"
+    write_suite(project.root, workload.format("not config"))
+    project.commit()
+    write_suite(project.root, workload.format("True"))
+    benchrun(project.suite, "--device=cpu", "--tune", "--out", tmp_path / "tuned")
+    failure = ab(project, "--tuned=tuned", cwd=tmp_path)[1]["cells"][0]["old"]["failure"]
+    again = subprocess.run(failure["rerun"], shell=True, cwd=project.root, capture_output=True)
+    assert b"Of 1 cell: 1 fixed" in again.stdout, again.stderr
+
+
 def test_another_interpreter_brings_its_own_packages_and_needs_no_polars(tmp_path):
     project = Project(tmp_path / "repo", run="")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)

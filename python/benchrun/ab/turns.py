@@ -1,7 +1,5 @@
 """Runs cells in pairs, old beside new, taking turns on the device."""
 
-import shlex
-import sys
 import tempfile
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from benchrun.store.run import Record, cell_key
 from benchrun.suite.pick import cell_values
 from benchrun.sweep.drive import drive
 from benchrun.sweep.plan import PlannedCell, PlannedRow, Planner
+from benchrun.sweep.rerun import command
 from benchrun.sweep.selection import Selection
 
 
@@ -52,11 +51,11 @@ class Turns:
             for cell in planned["cells"]:
                 cell["log"] = str(folder / cell["log"])
                 cell["labels"]["side"] = side.name
+                name = placed.row.suite.name
+                sets = [f"--set={word}" for word in cell_values(placed.row, cell["impl"])]
+                cell["rerun_pair"] = command("ab", self._paths.get(name, name), *again, *sets)
                 if side.name == "old":  # whose tree is gone by the time anyone reads this
-                    name = placed.row.suite.name
-                    sets = [f"--set={word}" for word in cell_values(placed.row, cell["impl"])]
-                    words = [sys.executable, "-m", "benchrun", "ab", self._paths.get(name, name)]
-                    cell["rerun"] = shlex.join([*words, *again, *sets])
+                    del cell["rerun"]
                 row = self._rows.setdefault(cell_key(planned | cell), {**planned, "cells": []})
                 row["cells"].insert(0, cell)
                 row["has_baseline"] = len(row["cells"]) == 2

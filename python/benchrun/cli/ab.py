@@ -22,11 +22,11 @@ from benchrun.nightly.findings import Comparison, Finding
 from benchrun.report.notes import reason
 from benchrun.store import folder as store
 from benchrun.sweep.prepare import prepare
+from benchrun.sweep.rerun import method_words
 from benchrun.sweep.selection import Selection
 
 # To `git bisect run`, 1 to 127 is "bad", but for 125, which is "skip". Any more ends the search.
 _SKIP, _ABORT = 125, 128
-_REPEATED = ("seed", "timer", "cache", "warmup", "samples", "inner")
 _EPILOG = """exit status: 0 if nothing got worse, 1 if something did, 2 if there is no comparing.
 With --bisect: 0 good, 1 bad, 125 if this commit cannot be tested, 128 if no commit could be."""
 
@@ -47,7 +47,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--against", metavar="REF|PYTHON", required=True, help="the old side")
     add("--out", metavar="DIR", type=Path, help="for old/ and new/; default: under results/")
     add("--bisect", choices=("slowdown", "failure"), help="what `git bisect run` is looking for")
-    add("--with-baseline", action="store_true", help=argparse.SUPPRESS)  # ends a rerun command
+    # It does nothing, but ends some rerun commands in stored runs.
+    add("--with-baseline", action="store_true", help=argparse.SUPPRESS)
     add_verdict_options(parser)
     add_force_option(parser)
     arguments.add_grid_options(parser)
@@ -143,12 +144,12 @@ def _new_folder(out: Path | None, selection: Selection) -> Path:
 
 
 def _again(against: Commit | opponents.Interpreter, selection: Selection) -> list[str]:
-    overrides = selection.options.overrides
+    options = selection.options
     return [
         f"--against={against.sha if isinstance(against, Commit) else against.path}",
-        "--quick" if selection.quick else "--full",
-        *(f"--{key}={overrides[key]}" for key in _REPEATED if key in overrides),
-        *["--confine"] * selection.options.confine,
+        *method_words(options, quick=selection.quick),
+        *["--tune"] * options.tune,
+        *([f"--tuned={options.tuned.absolute()}"] if options.tuned else []),
     ]
 
 

@@ -15,10 +15,20 @@ _REPEATED = ("seed", "timer", "cache", "warmup", "samples", "inner")
 
 def rerun_command(row: Row, impl: str, options: Options, *, quick: bool) -> str:
     """The core adds the device, and what the failure calls for, such as a candidate's config."""
-    words = [*_inherited(), sys.executable, "-m", "benchrun", "--row", str(row.suite.path)]
-    words += [*cell_values(row, impl), "--quick" if quick else "--full"]
+    method = method_words(options, quick=quick)
+    return command("--row", str(row.suite.path), *cell_values(row, impl), *method)
+
+
+def method_words(options: Options, *, quick: bool) -> list[str]:
+    """The options that decide how a cell runs."""
+    words = ["--quick" if quick else "--full"]
     words += [f"--{key}={options.overrides[key]}" for key in _REPEATED if key in options.overrides]
-    return shlex.join(words + ["--confine"] * options.confine)
+    return words + ["--confine"] * options.confine
+
+
+def command(*words: str) -> str:
+    """`benchrun WORDS`, for any shell."""
+    return shlex.join([*_inherited(), sys.executable, "-m", "benchrun", *words])
 
 
 @functools.cache

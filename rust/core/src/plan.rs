@@ -97,8 +97,12 @@ pub struct Cell {
     /// Relative to the run's folder.
     #[serde(default)]
     pub log: Option<String>,
+    /// The command that runs this cell alone, if one can.
     #[serde(default)]
-    pub rerun: String,
+    pub rerun: Option<String>,
+    /// The command that runs both sides of an `ab` again. It finds the cell's config by itself.
+    #[serde(default)]
+    pub rerun_pair: Option<String>,
     /// Copied into the cell's record.
     #[serde(default)]
     pub labels: Map<String, Value>,

@@ -20,15 +20,26 @@ pub fn failure_of(
     config: Option<&Value>,
 ) -> Option<Failure> {
     let mut failure = report.failure()?.clone();
-    failure.rerun = format!("{} --device {}{}", cell.rerun, slot.label, failure.rerun);
-    if let Some(config) = config {
-        let quoted = config.to_string().replace('\'', r"'\''");
-        failure.rerun += &format!(" --config '{quoted}'");
-    }
     let check = report.facts.check.as_ref();
-    if failure.status == Status::Wrong && check.is_some_and(|c| c.against == Against::Baseline) {
-        failure.rerun += " --with-baseline";
-    }
+    let needs_baseline =
+        failure.status == Status::Wrong && check.is_some_and(|c| c.against == Against::Baseline);
+    let options = format!("--device {}{}", slot.label, failure.rerun);
+    failure.rerun = match (&cell.rerun, &cell.rerun_pair) {
+        (Some(_), Some(pair)) if needs_baseline => format!("{pair} {options}"),
+        (None, Some(pair)) => format!("{pair} {options}"),
+        (Some(alone), _) => {
+            let mut command = format!("{alone} {options}");
+            if let Some(config) = config {
+                let quoted = config.to_string().replace('\'', r"'\''");
+                command += &format!(" --config '{quoted}'");
+            }
+            if needs_baseline {
+                command += " --with-baseline";
+            }
+            command
+        }
+        (None, None) => String::new(),
+    };
     Some(failure)
 }
 
