@@ -36,8 +36,8 @@ pub struct Slot {
     pub cache_bytes: f64,
     /// A cell that passes on any sound device.
     pub health: Option<Cell>,
-    pub memory_ceiling: Option<Ceiling>,
-    pub compute_ceiling: Option<Ceiling>,
+    pub memory_ceiling: Ceiling,
+    pub compute_ceiling: Ceiling,
 }
 
 /// A cell that runs as near to one of the device's limits as a library can.

@@ -118,15 +118,12 @@ impl<'a> Lane<'a> {
             Resource::Memory => &self.arena.slot.memory_ceiling,
             Resource::Compute => &self.arena.slot.compute_ceiling,
         };
-        let mut limit = None;
-        if let Some(ceiling) = ceiling {
-            let report = self.probe(&ceiling.cell)?.report;
-            let work = report.facts.bytes.or(report.facts.flops);
-            limit = work.filter(|_| report.is_ok()).map(|work| Limit {
-                per_s: work / median(&report.samples_s),
-                headroom: ceiling.headroom,
-            });
-        }
+        let report = self.probe(&ceiling.cell)?.report;
+        let work = report.facts.bytes.or(report.facts.flops);
+        let limit = work.filter(|_| report.is_ok()).map(|work| Limit {
+            per_s: work / median(&report.samples_s),
+            headroom: ceiling.headroom,
+        });
         self.limits[resource as usize] = Some(limit);
         Ok(limit)
     }
