@@ -9,18 +9,15 @@ from typing import Any
 
 import polars as pl
 
-from benchrun.errors import BenchrunError
 from benchrun.report.flat import FIELDS, flatten
-from benchrun.report.reading import salvage
+from benchrun.store.run import read_run
 
 _SCALARS = {str: pl.String(), int: pl.Int64(), float: pl.Float64(), bool: pl.Boolean()}
 _LISTS = {"samples_s": pl.List(pl.Float64), "warnings": pl.List(pl.String)}
 
 
 def read_frame(folder: str | PathLike[str]) -> pl.DataFrame:
-    run, fault = salvage(Path(folder))
-    if fault:
-        raise BenchrunError(fault)
+    run = read_run(Path(folder))
     for problem in run.problems:
         warnings.warn(problem, stacklevel=3)
     columns = flatten(run.cells)

@@ -10,8 +10,7 @@ from support.runner import benchrun
 
 from benchrun.frame import read_frame
 from benchrun.report.formats import FORMATS
-from benchrun.report.reading import salvage
-from benchrun.store.run import STATUSES
+from benchrun.store.run import STATUSES, salvage
 
 
 def test_the_stored_run_of_version_1_opens_whole():

@@ -5,11 +5,9 @@ from pathlib import Path
 
 from benchrun.cli.arguments import new_parser
 from benchrun.cli.streams import say
-from benchrun.errors import BenchrunError
 from benchrun.nightly import arguments, verdict
 from benchrun.nightly.compare import compare
-from benchrun.report.reading import salvage
-from benchrun.store.run import Run
+from benchrun.store.run import Run, read_run
 
 
 def main(argv: Sequence[str]) -> int:
@@ -30,9 +28,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _read(folder: Path) -> Run:
-    run, fault = salvage(folder)
-    if fault:
-        raise BenchrunError(fault)
+    run = read_run(folder)
     for problem in run.problems:
         say(problem, label="warning")
     return run

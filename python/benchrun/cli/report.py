@@ -10,8 +10,7 @@ from benchrun.cli import arguments
 from benchrun.cli.streams import say
 from benchrun.errors import BenchrunError
 from benchrun.report.formats import FORMATS, write
-from benchrun.report.reading import salvage
-from benchrun.store.run import HEADER, JOURNAL
+from benchrun.store.run import HEADER, JOURNAL, salvage
 from benchrun.text import counted
 
 _BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html", ".xml": "junit"}

@@ -9,14 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from benchrun.errors import BenchrunError
-from benchrun.report.reading import salvage
-from benchrun.store.run import HEADER, JOURNAL, Run, read_header
+from benchrun.store.run import HEADER, JOURNAL, REQUIRED, Run, read_header, salvage
 from benchrun.suite.values import identity
 
-_REQUIRED = ("suite", "bench", "impl", "params", "status")
 _SCHEMA = pl.Schema(
     {
-        **dict.fromkeys((*_REQUIRED, "device", "timer", "cache"), pl.String()),
+        **dict.fromkeys((*REQUIRED, "device", "timer", "cache"), pl.String()),
         "position": pl.Int64(),
         "median_s": pl.Float64(),
         "median_ci": pl.List(pl.Float64()),
@@ -95,7 +93,7 @@ def _journal(folder: Path, problems: list[str]) -> pl.DataFrame:
         with (folder / JOURNAL).open("rb", buffering=1 << 16) as journal:
             cells = pl.read_ndjson(b"".join(map(_without_samples, journal)), schema=_SCHEMA)
         spellings = cells["params"].unique()
-        is_whole = not any(cells[name].has_nulls() for name in _REQUIRED)
+        is_whole = not any(cells[name].has_nulls() for name in REQUIRED)
         # polars writes `params` out again as text, and leaves a backslash in it unescaped.
         if is_whole and not spellings.str.contains("\\", literal=True).any():
             parsed = json.loads(f"[{','.join(spellings)}]")

@@ -15,7 +15,7 @@ HEADER = "run.json"
 JOURNAL = "results.jsonl"
 OTHER_CELLS = "cells_of_other_grids"
 STATUSES = ("ok", "wrong", "error", "crash", "timeout", "oom", "skipped")
-_REQUIRED = ("suite", "bench", "impl", "params", "status")
+REQUIRED = ("suite", "bench", "impl", "params", "status")
 _MOST_NAMED = 10
 
 Record: TypeAlias = dict[str, Any]
@@ -64,6 +64,21 @@ def read_run(folder: Path) -> Run:
     header = _vetted(read_header(folder), folder / HEADER, problems)
     records = read_journal(folder, problems)
     return Run(header, standing(records), folder, problems, records)
+
+
+def salvage(folder: Path) -> tuple[Run, str | None]:
+    """The run, and why its `run.json` is of no use if that is so. Raises if nothing is left."""
+    try:
+        return read_run(folder), None
+    except BenchrunError as fault:
+        problems: list[str] = []
+        try:
+            records = read_journal(folder, problems)
+        except BenchrunError:
+            raise fault from None
+        if not records:
+            raise
+        return Run({}, standing(records), folder, problems, records), str(fault)
 
 
 def read_journal(folder: Path, problems: list[str]) -> list[Record]:
@@ -131,7 +146,7 @@ def _cause(error: Exception, line: bytes) -> str:
 
 def _parse(line: bytes) -> Record:
     record = _DECODER.decode(line.decode())
-    for name in _REQUIRED:
+    for name in REQUIRED:
         if not isinstance(record, dict) or record.get(name) is None:
             raise ValueError(f'it has no "{name}"')
     _demand_shape(record, shapes.RECORD)
