@@ -12,11 +12,12 @@ from benchrun.ab import imports, sides, trial
 from benchrun.ab.against import Commit
 from benchrun.ab.turns import Stopped, Turns
 from benchrun.cli import arguments
+from benchrun.cli.output import deliver
 from benchrun.cli.streams import say
 from benchrun.cli.sweep import refuse_the_unmeasurable
+from benchrun.cli.verdicts import add_force_option, add_verdict_options
 from benchrun.errors import BenchrunError
 from benchrun.nightly import verdict
-from benchrun.nightly.arguments import add_force_option, add_verdict_options, answer
 from benchrun.nightly.differences import vet_methods
 from benchrun.nightly.findings import Comparison, Finding
 from benchrun.report.notes import reason
@@ -65,7 +66,7 @@ def main(argv: Sequence[str]) -> int:
         raise
     try:
         comparison = _compare(args)
-        answer(args, lambda form, stream: verdict.write(comparison, form, stream))
+        deliver(args, lambda form, stream: verdict.write(comparison, form, stream))
     except Stopped as stop:
         say(f"stopped by {signal.Signals(stop.signal).name}, with no verdict; results are kept")
         return 128 + stop.signal

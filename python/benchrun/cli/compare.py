@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchrun.cli import output, verdicts
 from benchrun.cli.arguments import new_parser
 from benchrun.cli.streams import say
-from benchrun.nightly import arguments, verdict
+from benchrun.nightly import verdict
 from benchrun.nightly.compare import compare
 from benchrun.store.run import Run, read_run
 
@@ -19,11 +20,11 @@ def main(argv: Sequence[str]) -> int:
     )
     parser.add_argument("old", metavar="OLD", type=Path, help="a run's folder")
     parser.add_argument("new", metavar="NEW", type=Path, help="a later run's folder")
-    arguments.add_verdict_options(parser)
-    arguments.add_force_option(parser)
+    verdicts.add_verdict_options(parser)
+    verdicts.add_force_option(parser)
     args = parser.parse_args(argv)
     comparison = compare(_read(args.old), _read(args.new), args.threshold, force=args.force)
-    arguments.answer(args, lambda form, stream: verdict.write(comparison, form, stream))
+    output.deliver(args, lambda form, stream: verdict.write(comparison, form, stream))
     return int(comparison.is_worse)
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from benchrun.cli import output, verdicts
 from benchrun.cli.arguments import new_parser
 from benchrun.cli.streams import say
-from benchrun.nightly import arguments
 
 
 def main(argv: Sequence[str]) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str]) -> int:
     add = parser.add_argument
     add("folders", metavar="DIR", nargs="+", type=Path, help="a run's folder, or a folder of runs")
     add("--match", metavar="TEXT", action="append", help="only cells with it in their name")
-    arguments.add_verdict_options(parser)
+    verdicts.add_verdict_options(parser)
     args = parser.parse_intermixed_args(argv)
 
     from benchrun.nightly import chronicle
@@ -26,5 +26,5 @@ def main(argv: Sequence[str]) -> int:
     history = follow(args.folders, args.threshold, args.match or ())
     for problem in history.problems:
         say(problem, label="warning")
-    arguments.answer(args, lambda form, stream: chronicle.write(history, form, stream))
+    output.deliver(args, lambda form, stream: chronicle.write(history, form, stream))
     return 0

@@ -1,0 +1,50 @@
+"""`--format` and `--output`, for the commands that write a report."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import TextIO
+
+from benchrun.cli.arguments import parsed_by
+from benchrun.errors import BenchrunError
+from benchrun.store.run import HEADER, JOURNAL
+
+_BY_SUFFIX = {".md": "markdown", ".csv": "csv", ".json": "json", ".html": "html", ".xml": "junit"}
+
+
+def add_options(parser: argparse.ArgumentParser, formats: Collection[str]) -> None:
+    add = parser.add_argument
+    add("--format", choices=formats, help="default: what --output's suffix implies, or else table")
+    add("--output", metavar="FILE", type=parsed_by(_file), help="write here instead of to stdout")
+    parser.set_defaults(formats=formats)
+
+
+def deliver(args: argparse.Namespace, write: Callable[[str, TextIO], None]) -> None:
+    """Calls `write` with the format and the stream that the options ask for."""
+    output: Path | None = args.output
+    if output is None:
+        write(args.format or "table", sys.stdout)
+        return
+    implied = _BY_SUFFIX.get(output.suffix.lower(), "table")
+    text = io.StringIO()
+    write(args.format or (implied if implied in args.formats else "table"), text)
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text.getvalue(), encoding="utf-8")
+    except OSError as error:
+        raise BenchrunError(f"--output {output}: {error.strerror}") from None
+
+
+def _file(text: str) -> Path:
+    real = os.path.realpath(text)
+    folder, name = os.path.split(real)
+    if name in (HEADER, JOURNAL) and all(
+        os.path.exists(os.path.join(folder, own)) for own in (name, JOURNAL)
+    ):
+        raise ValueError(f"{text} is a run's own file; choose another name")
+    if os.path.isdir(real):
+        raise ValueError(f"{text} is a folder; name a file")
+    return Path(text)
