@@ -15,7 +15,7 @@ class Footprint(NamedTuple):
 
 
 def in_use() -> Footprint:
-    return Footprint(_status_bytes("VmRSS"), cuda.allocated_bytes())
+    return Footprint(proc_bytes("VmRSS"), cuda.allocated_bytes())
 
 
 def measure(call: Call, copies: Footprint) -> dict[str, int | None]:
@@ -27,11 +27,11 @@ def measure(call: Call, copies: Footprint) -> dict[str, int | None]:
         if hasattr(linux.libc, "malloc_trim"):
             linux.libc.malloc_trim(0)  # or the call would grow into what the last one freed
         can_reset = _reset_peak()
-        before = _status_bytes("VmRSS")
+        before = proc_bytes("VmRSS")
         cuda.reset_peak()
         result = call.fn(*arguments)
         cuda.synchronize()
-        peak, device_peak = max(_status_bytes("VmHWM"), before), cuda.peak_bytes()
+        peak, device_peak = max(proc_bytes("VmHWM"), before), cuda.peak_bytes()
     del result
     return {
         "peak_rss_bytes": max(peak - copies.host_bytes, peak - before) if can_reset else None,
@@ -48,7 +48,9 @@ def _reset_peak() -> bool:
     return False
 
 
-def _status_bytes(name: str) -> int:
-    with open("/proc/self/status", errors="replace") as status:
-        found = re.search(rf"^{name}:\s*(\d+) kB", status.read(), re.MULTILINE)
-    return int(found[1]) * 1024 if found else 0
+def proc_bytes(field: str, pid: int | str = "self", file: str = "status") -> int:
+    """A size that /proc gives for a process, or 0 if that has gone."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/{file}", errors="replace") as lines:
+        if found := re.search(rf"^{field}:\s*(\d+) kB", lines.read(), re.MULTILINE):
+            return int(found[1]) * 1024
+    return 0

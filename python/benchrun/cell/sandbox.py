@@ -59,11 +59,14 @@ def confine(scratch: str) -> None:
     landlock.restrict([scratch, *caches, *devices, "/proc/self"])
 
 
+def triton_cache() -> str:
+    home = os.environ.get("TRITON_HOME", os.path.expanduser("~"))
+    return os.environ.get("TRITON_CACHE_DIR", os.path.join(home, ".triton/cache"))
+
+
 def generated_code_folders() -> list[str]:
     """Where Triton and Inductor write the modules that they import."""
-    triton_home = os.environ.get("TRITON_HOME", os.path.expanduser("~"))
-    triton = os.environ.get("TRITON_CACHE_DIR", os.path.join(triton_home, ".triton/cache"))
-    return list(filter(None, [triton, os.environ.get("TORCHINDUCTOR_CACHE_DIR")]))
+    return list(filter(None, [triton_cache(), os.environ.get("TORCHINDUCTOR_CACHE_DIR")]))
 
 
 def _compile_caches() -> list[str]:

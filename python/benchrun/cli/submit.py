@@ -97,7 +97,7 @@ def _parse(argv: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
 
 def main(argv: Sequence[str]) -> int:
     if argv and argv[0] == TASK_FLAG:
-        from benchrun.cluster import task
+        from benchrun.cli import task
 
         return task.main(argv[1:])
     args, words = _parse(argv)

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchrun.cell import sandbox
 from benchrun.doctor.finding import Finding, Level
 
 _PATIENCE_S = 120
@@ -53,8 +54,7 @@ def _headers(level: Level) -> Finding:
 
 
 def _cache(level: Level) -> Finding:
-    home = os.environ.get("TRITON_HOME", os.path.expanduser("~"))
-    cache = Path(os.environ.get("TRITON_CACHE_DIR", f"{home}/.triton/cache")).absolute()
+    cache = Path(sandbox.triton_cache()).absolute()
     try:
         tempfile.TemporaryFile(dir=next(filter(os.path.exists, [cache, *cache.parents]))).close()
     except OSError as error:

@@ -4,12 +4,7 @@ import contextlib
 import faulthandler
 import importlib
 import os
-import re
-import signal
-import sys
 import tempfile
-import threading
-import time
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +15,7 @@ from benchrun.cell.channel import Channel, Message
 from benchrun.cell.failure import Misuse, Wrong, describe, is_skip
 from benchrun.errors import BenchrunError
 from benchrun.store.run import Record
-from benchrun.sweep import jobs
+from benchrun.sweep import jobs, watchdog
 from benchrun.sweep.options import Options
 
 _SAMPLES = 12
@@ -52,7 +47,7 @@ class Solo(contextlib.ExitStack):
             os.environ["TMPDIR"] = tempfile.tempdir = scratch
             sandbox.confine(scratch)
         if limit_bytes := self._options.overrides.get("memory_limit_bytes"):
-            threading.Thread(target=_watch_memory, args=(limit_bytes,), daemon=True).start()
+            watchdog.start(limit_bytes)
         return self
 
     def measure(
@@ -125,42 +120,3 @@ class Solo(contextlib.ExitStack):
                 self._samples.append(message["seconds"])
             case "warning" if message["text"] not in self._record["warnings"]:
                 self._record["warnings"].append(message["text"])
-
-
-def _watch_memory(limit_bytes: int) -> None:
-    while not _holds_more_than(limit_bytes):
-        time.sleep(0.02)
-    print(f"benchrun: oom: the cell passed its limit of {limit_bytes:,} bytes", file=sys.stderr)
-    faulthandler.dump_traceback()
-    for pid in _family()[1:]:
-        with contextlib.suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
-    os._exit(1)
-
-
-def _holds_more_than(limit_bytes: int) -> bool:
-    """Pss counts shared pages once, but is slow to read."""
-    family = _family()
-    resident = [_bytes(pid, "status", "VmRSS") for pid in family]
-    return resident[0] > limit_bytes or (
-        sum(resident) > limit_bytes
-        and sum(_bytes(pid, "smaps_rollup", "Pss") for pid in family) > limit_bytes
-    )
-
-
-def _family() -> list[int]:
-    """This process, and then its descendants."""
-    family = [os.getpid()]
-    for pid in family:
-        with contextlib.suppress(OSError):
-            for listing in Path(f"/proc/{pid}/task").glob("*/children"):
-                family += map(int, listing.read_text().split())
-    return family
-
-
-def _bytes(pid: int, file: str, field: str) -> int:
-    with contextlib.suppress(OSError):
-        text = Path(f"/proc/{pid}/{file}").read_text(errors="replace")
-        if found := re.search(rf"^{field}:\s*(\d+) kB", text, re.MULTILINE):
-            return int(found[1]) * 1024
-    return 0

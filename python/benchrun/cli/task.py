@@ -26,7 +26,7 @@ _LOOK_GAP_S = 0.2
 
 
 def main(argv: Sequence[str]) -> int:
-    """`launch` writes the arguments."""
+    """`cluster.launch` writes the arguments."""
     role, folder, cwd, scratch, failed, *words = argv
     submission = Submission.find(Path(folder))
     if submission is None or not os.path.isdir(cwd):
