@@ -2,7 +2,7 @@
 
 import torch
 
-from . import _opaque, _operands
+from .. import _opaque, _operands
 from ._kernels import MAX_M
 from ._plan import allocate, plan
 

@@ -12,7 +12,7 @@ Both kernels take the same arguments:
 import triton
 import triton.language as tl
 
-from . import _overlap
+from .. import _overlap
 
 MAX_M = 8
 """The width of one tensor-core instruction."""

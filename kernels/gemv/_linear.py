@@ -11,8 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch.autograd import forward_ad
 
-from .. import _device
-from . import _launch, _mode, _opaque
+from .. import _device, _launch, _opaque
+from . import _mode
 from ._kernels import MAX_M
 from ._plan import Plan, allocate, plan
 

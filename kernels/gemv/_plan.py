@@ -7,8 +7,8 @@ import torch
 import triton
 
 from .. import _device
+from .._launch import Launch
 from . import _kernels, _tiling
-from ._launch import Launch
 
 # Between two kernels memory idles for about as long as 2 MiB take to read. A prefetch of 4 MiB made
 # lone calls 1 to 2% slower on an H200, and of 8 MiB made chains slower too.

@@ -9,10 +9,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from benchrun.kernels import _device
-from benchrun.kernels.linear_attention import _pieces, _tiles
-from benchrun.kernels.linear_attention._forward import reciprocal
-from benchrun.kernels.linear_attention._tiling import Tiling, padded
+from .. import _device
+from . import _pieces, _tiles
+from ._forward import reciprocal
+from ._tiling import Tiling, padded
 
 
 @triton.jit

@@ -4,10 +4,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from benchrun.kernels import _device
-from benchrun.kernels.linear_attention import _pieces, _tiles
-from benchrun.kernels.linear_attention._tiling import Tiling, padded
-from benchrun.kernels.linear_attention.reference import EPSILON, GUARD
+from .. import _device
+from . import _pieces, _tiles
+from ._tiling import Tiling, padded
+from .reference import EPSILON, GUARD
 
 _EPSILON = tl.constexpr(EPSILON)
 _GUARD = tl.constexpr(GUARD)

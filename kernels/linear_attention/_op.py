@@ -6,9 +6,9 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from benchrun.kernels import _device
-from benchrun.kernels.linear_attention import _backward_kv, _backward_q, _forward, _tiling
-from benchrun.kernels.linear_attention._arguments import Carry, Result, check
+from .. import _device
+from . import _backward_kv, _backward_q, _forward, _tiling
+from ._arguments import Carry, Result, check
 
 MAX_CHANNELS = 128  # a program keeps the whole state in registers
 MAX_TOKENS = 2**30  # positions are 32-bit

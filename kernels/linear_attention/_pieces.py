@@ -8,7 +8,7 @@ tile is split and staged in shared memory once for every product that uses it.
 import triton
 import triton.language as tl
 
-from benchrun.kernels import _device
+from .. import _device
 
 _INTERPRETED = tl.constexpr(_device.INTERPRETED)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 import triton
 
-from benchrun.kernels import _device
+from .. import _device
 
 PIECES = {torch.bfloat16: 1, torch.float16: 2, torch.float32: 3}
 """The bfloat16 pieces that hold a number of each dtype exactly."""

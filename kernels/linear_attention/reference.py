@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import torch
 
-from benchrun.kernels.linear_attention._arguments import Carry, Result, check, state_dtype
+from ._arguments import Carry, Result, check, state_dtype
 
 __all__ = ["chunked", "cumsum", "einsum"]
 

@@ -6,8 +6,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ..gemv import _opaque, _operands, _overlap
-from ..gemv._launch import Launch
+from .. import _opaque, _operands, _overlap
+from .._launch import Launch
 
 # (elements, warps). With few rows, the time is that of one thread's instructions, so each thread
 # takes a single element.

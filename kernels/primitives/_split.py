@@ -6,8 +6,8 @@ import torch
 import triton
 import triton.language as tl
 
-from ..gemv import _opaque, _operands, _overlap
-from ..gemv._launch import Launch
+from .. import _opaque, _operands, _overlap
+from .._launch import Launch
 
 _TILE_ELEMENTS = 1024
 _WARPS = 4

@@ -5,7 +5,8 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchrun.kernels.gemv import _capture, _plan, _tiling, gemv, reference
+from benchrun.kernels import _capture
+from benchrun.kernels.gemv import _plan, _tiling, gemv, reference
 
 # Each tiling that some shape takes, with the most rows of x that it serves.
 TILINGS = {

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 import triton
 
-from .. import _device
-from . import _capture
+from . import _capture, _device
 
 DIRECT: bool = triton.__version__.startswith("3.6.") and not _device.INTERPRETED
 """Whether we know the arguments of Triton's C launcher, which change between its releases."""

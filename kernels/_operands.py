@@ -2,7 +2,7 @@
 
 import torch
 
-from .. import _device
+from . import _device
 
 _HALF = (torch.bfloat16, torch.float16)
 
