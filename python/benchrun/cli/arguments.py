@@ -72,7 +72,7 @@ def add_cell_options(parser: argparse.ArgumentParser) -> None:
     add("--seed", metavar="N", type=at_least(0), help="for the random generators (default 0)")
     add("--timer", choices=TIMERS, help="on a GPU (default graph)")
     add("--cache", choices=CACHES, help="the GPU's L2 at each call (default cold)")
-    add("--warmup", metavar="N", type=at_least(0), help="extra untimed calls before sampling")
+    add("--warmup", metavar="N", type=at_least(0), help="extra untimed passes before sampling")
     add("--samples", metavar="N", type=at_least(1), help="take exactly N samples")
     add("--inner", metavar="N", type=at_least(1), help="make exactly N calls in each sample")
     add("--tuned", metavar="PATH", type=Path, help="use the winners that a --tune run saved")

@@ -3,7 +3,8 @@
 use super::error::{LEAST_S, MEDIAN_PENALTY, StandardError, blocks};
 use super::order::median;
 
-/// Two processes that run the same kernel differ by up to this much, however long they run.
+/// Two processes that run the same kernel differ by about this much, however long they run. It is
+/// a floor: short calls can differ by several percent, which only repeats show.
 pub const PROCESS_SPREAD: f64 = 0.003;
 
 #[derive(Clone, Copy, Debug)]
