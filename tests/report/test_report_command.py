@@ -35,9 +35,24 @@ def test_output_takes_its_format_from_the_suffix_unless_told(tmp_path, words, fo
     assert output.read_text() == written(stored(), form)
 
 
-@pytest.mark.parametrize(
-    ("name", "cause"), [("results.jsonl", "own file"), (".", "Is a directory")]
-)
+@pytest.mark.parametrize("link", ["hard", "to the journal", "from the journal"])
+def test_the_journal_is_not_written_over_through_a_link(tmp_path, link):
+    journal, other = copy_stored(tmp_path) / "results.jsonl", tmp_path / "other"
+    before = journal.read_bytes()
+    if link == "hard":
+        other.hardlink_to(journal)
+    elif link == "to the journal":
+        other.symlink_to(journal)
+    else:
+        journal.symlink_to(journal.rename(other))
+    for output in (journal, other):
+        for words in (["report"], ["compare", STORED]):
+            done = benchrun(*words, journal.parent, "--output", output)
+            assert (done.returncode, "own file" in done.stderr) == (2, True)
+    assert journal.read_bytes() == before
+
+
+@pytest.mark.parametrize(("name", "cause"), [("results.jsonl", "own file"), (".", "is a folder")])
 def test_an_output_that_cannot_be_used_is_refused(tmp_path, name, cause):
     folder = copy_stored(tmp_path)
     done = benchrun("report", folder, "--output", folder / name)

@@ -24,7 +24,9 @@ def main(argv: Sequence[str]) -> int:
     verdicts.add_force_option(parser)
     args = parser.parse_args(argv)
     comparison = compare(_read(args.old), _read(args.new), args.threshold, force=args.force)
-    output.deliver(args, lambda form, stream: verdict.write(comparison, form, stream))
+    output.deliver(
+        args, lambda form, stream: verdict.write(comparison, form, stream), args.old, args.new
+    )
     return int(comparison.is_worse)
 
 

@@ -1,6 +1,7 @@
 """`--format` and `--output`, for the commands that write a report."""
 
 import argparse
+import contextlib
 import io
 import os
 import sys
@@ -22,12 +23,17 @@ def add_options(parser: argparse.ArgumentParser, formats: Collection[str]) -> No
     parser.set_defaults(formats=formats)
 
 
-def deliver(args: argparse.Namespace, write: Callable[[str, TextIO], None]) -> None:
-    """Calls `write` with the format and the stream that the options ask for."""
+def deliver(args: argparse.Namespace, write: Callable[[str, TextIO], None], *read: Path) -> None:
+    """Calls `write` with the format and the stream that the options ask for.
+
+    No file of the runs in `read` is written over, under whatever name.
+    """
     output: Path | None = args.output
     if output is None:
         write(args.format or "table", sys.stdout)
         return
+    if any(_is_of_run(output, folder) for folder in read):
+        raise BenchrunError(f"--output {output}: this is a run's own file; choose another name")
     implied = _BY_SUFFIX.get(output.suffix.lower(), "table")
     text = io.StringIO()
     write(args.format or (implied if implied in args.formats else "table"), text)
@@ -39,12 +45,16 @@ def deliver(args: argparse.Namespace, write: Callable[[str, TextIO], None]) -> N
 
 
 def _file(text: str) -> Path:
-    real = os.path.realpath(text)
-    folder, name = os.path.split(real)
-    if name in (HEADER, JOURNAL) and all(
-        os.path.exists(os.path.join(folder, own)) for own in (name, JOURNAL)
-    ):
-        raise ValueError(f"{text} is a run's own file; choose another name")
-    if os.path.isdir(real):
+    if os.path.isdir(text):
         raise ValueError(f"{text} is a folder; name a file")
+    for path in (text, os.path.realpath(text)):
+        if _is_of_run(path, os.path.dirname(path)):
+            raise ValueError(f"{text} is a run's own file; choose another name")
     return Path(text)
+
+
+def _is_of_run(path: str | Path, folder: str | Path) -> bool:
+    """A lone run.json may be an earlier export."""
+    with contextlib.suppress(OSError):
+        return any(os.path.samefile(path, Path(folder, name)) for name in (JOURNAL, HEADER))
+    return False

@@ -32,7 +32,7 @@ def main(argv: Sequence[str]) -> int:
         say(f"{args.folder} is unfinished: it has no result for {counted(left, 'cell')}")
     if fault:
         run.problems.insert(0, fault)
-    output.deliver(args, lambda form, stream: write(run, form, stream))
+    output.deliver(args, lambda form, stream: write(run, form, stream), args.folder)
     if fault:
         raise BenchrunError(f"{fault}\nthe report holds what could be read of {JOURNAL} alone")
     return 0
