@@ -143,10 +143,10 @@ def test_an_answer_that_differs_from_the_old_sides_is_wrong_in_its_rerun_too(tmp
 
 def test_the_rerun_of_a_tuned_old_side_has_its_config(tmp_path):
     project = Project(tmp_path / "repo")
-    workload = "def build(config):\n    assert {}\n    return Case(int, candidates=[dict(b=1)])"
-    write_suite(project.root, workload.format("not config"))
+    workload = "def build(config): return Case(lambda: {}, candidates=[dict(b=1)])"
+    write_suite(project.root, workload.format("1 / (not config)"))
     project.commit()
-    write_suite(project.root, workload.format("True"))
+    write_suite(project.root, workload.format("1.0"))
     benchrun(project.suite, "--device=cpu", "--tune", "--out", tmp_path / "tuned")
     failure = ab(project, "--tuned=tuned", cwd=tmp_path)[1]["cells"][0]["old"]["failure"]
     again = subprocess.run(failure["rerun"], shell=True, cwd=project.root, capture_output=True)
