@@ -97,7 +97,9 @@ def test_an_axis_that_the_workload_never_receives_gets_one_warning(tmp_path):
         ('axes.shape = [{ n = 0, dtpye = "a" }, { n = 1, dtpye = "b" }]', "dtpye", '"dtype"'),
         ("params.N = 3", "N", 'did you mean "n"'),
         ('[bench.params]\ntimeout = "1s"', "timeout", "move it up"),
-        ('impls = ["a", "b"]', "impl", "every impl runs the same code"),
+        ('impls = ["a", "b"]', "impl", "the same code"),
+        ('impls = ["a", "b", "c"]\nimpl_env.c.FAST = "1"', "impl", "the same code"),
+        ('axes.shape = [{ n = 0, timeout = "1s" }]', "timeout", "move it up"),
     ],
 )
 def test_a_value_that_is_lost_on_its_way_to_the_workload_gets_a_warning(
@@ -121,3 +123,5 @@ def test_labels_and_impls_that_differ_by_environment_get_no_warning(tmp_path):
     swept = sweep(write_suite(tmp_path, DEFAULTED, bench))
     assert (swept.status, len(swept.cells)) == (0, 4)
     assert "never receives" not in swept.stderr
+    swept = sweep(tmp_path / "suite.toml", "--set=model=tiny,huge", out=tmp_path / "varied")
+    assert 'never receives "model"' in swept.stderr

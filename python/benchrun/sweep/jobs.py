@@ -4,6 +4,7 @@ import ast
 import functools
 import os
 import sys
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -29,21 +30,26 @@ def cell_spec(
     }
 
 
-def awaited(bench: Bench) -> list[tuple[list[str], str]]:
+def awaited(bench: Bench, chosen: Collection[str]) -> list[tuple[list[str], str]]:
     """Groups of names of which the workload should take one, each with the remedy if it does not.
 
-    A param, or a table's other keys, may be mere labels.
+    A table's other keys may be mere labels, and so may a param unless `--set` has `chosen` it.
     """
-    groups = []
-    for axis in bench.written_axes():
-        if axis.name in (*SETTING_KEYS, "baseline") and not axis.is_table:
-            groups.append(
-                ([axis.name], 'if it is the bench\'s key, move it up, next to "workload"')
-            )
-        elif axis.name not in bench.params or len(set(map(repr, axis.points))) > 1:
-            groups.append((axis.parameters(), "add it to the function's signature"))
-    if len(bench.impls) > 1 and not bench.impl_env:
-        groups.append((["impl"], "every impl runs the same code until its signature names it"))
+    axes = bench.written_axes()
+    groups = [
+        (axis.parameters(), "add it to the function's signature")
+        for axis in axes
+        if axis.name not in bench.params or axis.name in chosen or axis.name in bench.quick
+    ]
+    groups += [
+        ([name], 'if it is the bench\'s key, move it up, next to "workload"')
+        for axis in axes
+        for name in axis.parameters()
+        if name in (*SETTING_KEYS, "baseline")
+    ]
+    environments = {frozenset(bench.impl_env.get(impl, {}).items()) for impl in bench.impls}
+    if len(environments) < len(bench.impls):
+        groups.append((["impl"], "impls run the same code until its signature names it"))
     return groups
 
 

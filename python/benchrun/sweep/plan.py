@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from benchrun.store.folder import slug
 from benchrun.store.run import cell_key
+from benchrun.suite.choices import parse_choices
 from benchrun.suite.model import Bench, Row, Settings, Workload
 from benchrun.sweep import fingerprint, jobs
 from benchrun.sweep.devices import Device
@@ -36,6 +37,7 @@ class Planner:
         self._devices, self._options, self._quick = devices, options, quick
         self._kind = devices[0].kind
         self._environment = fingerprint.of_environment(devices)
+        self._chosen = parse_choices(options.sets, option="--set")
         self._winners = read_winners(options.tuned) if options.tuned else {}
         self._tables: dict[str, dict[str, int]] = {"jobs": {}, "servers": {}}
         self._shared: dict[tuple[Bench, str], tuple[int, int, dict[str, str]]] = {}
@@ -84,7 +86,7 @@ class Planner:
         bench, options = row.bench, self._options
         settings = options.settings(bench)
         env = jobs.cell_env(bench, impl, settings)
-        extras = {"confine": options.confine, "awaited": jobs.awaited(bench)}
+        extras = {"confine": options.confine, "awaited": jobs.awaited(bench, self._chosen)}
         job = self._job(bench.workload, row.suite.path.parent, settings, self._quick, extras)
         method: list[int] = [self._quick, options.tune]
         if self._kind == "cuda":
