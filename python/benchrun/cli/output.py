@@ -54,7 +54,7 @@ def _file(text: str) -> Path:
 
 
 def _is_of_run(path: str | Path, folder: str | Path) -> bool:
-    """A lone run.json may be an earlier export."""
+    """False in a folder with no journal, where a run.json may be an earlier export."""
     with contextlib.suppress(OSError):
         return any(os.path.samefile(path, Path(folder, name)) for name in (JOURNAL, HEADER))
     return False
