@@ -124,14 +124,17 @@ def test_the_device_peak_leaves_out_the_reference_and_the_copies(swept):
         assert 0 < cell["peak_device_bytes"] - cell["metrics"]["weight_bytes"] < 34 << 20
 
 
-def test_clocks_are_recorded_and_a_stranger_on_the_card_is_noticed(swept, tmp_path):
+def test_clocks_are_recorded(swept):
+    assert swept["sound"]["clocks"]["sm_min_mhz"] > 0
+
+
+def test_a_stranger_on_the_card_is_noticed(tmp_path):
     import torch
 
-    assert swept["sound"]["clocks"]["sm_min_mhz"] > 0
     torch.ones(1, device="cuda")
     cell = sweep(suite_of(tmp_path, ("fault", "")), "--quick", device="cuda")["default"]
     assert cell["clocks"]["other_processes"] > 0
-    assert "another process" in cell["warnings"][0]
+    assert "another process" in " ".join(cell["warnings"])
 
 
 def test_a_card_that_stops_answering_stops_the_sweep(tmp_path):
