@@ -1,8 +1,9 @@
-"""y = x·Wᵀ + bias for x (m, k), W (n, k). A program streams ROWS whole rows of W, once.
+"""y = x·Wᵀ + bias for x (m, k), W (n, k). A program streams `span` whole rows of W, once.
 
 Both kernels take the same arguments:
+    span: At most ROWS, the height of a tile.
     head, head_rows: The first `head` columns of the first `head_rows` rows are prefetched.
-    release_at: The column at which the next kernel may start; negative for at once.
+    release_at: The column at which the next kernel may start; negative for at once, k for never.
     UNIT: A power of two that divides k. At 8, loads are 16 bytes wide.
     TOKENS: m, rounded up to a power of two.
     COLUMNS, SLICES: A step of the loop takes SLICES·COLUMNS of k.
@@ -17,7 +18,7 @@ from .. import _overlap
 MAX_M = 8
 """The width of one tensor-core instruction."""
 
-_SIZES = ["m", "n", "k", "head", "head_rows", "release_at"]
+_SIZES = ["m", "n", "k", "span", "head", "head_rows", "release_at"]
 
 
 @triton.jit
@@ -26,6 +27,7 @@ def _take_turn(
     w: tl.tensor,
     m: tl.tensor,
     k: tl.tensor,
+    span: tl.tensor,
     head: tl.tensor,
     head_rows: tl.tensor,
     release_at: tl.tensor,
@@ -35,8 +37,9 @@ def _take_turn(
     THREADS: tl.constexpr = tl.extra.cuda.num_threads()
     program = tl.program_id(0).to(tl.int64)
     thread = tl.arange(0, THREADS)
-    row = program * ROWS + thread // (THREADS // ROWS)
-    asks = (thread % (THREADS // ROWS) == 0) & (row < head_rows)
+    within = thread // (THREADS // ROWS)
+    row = program * span + within
+    asks = (thread % (THREADS // ROWS) == 0) & (within < span) & (row < head_rows)
     _overlap.prefetch_each(w + row * k, tl.where(asks, head, 0))
     if program < m:
         _overlap.prefetch(x + program * k, tl.minimum(k, 1 << 15))
@@ -53,6 +56,7 @@ def by_tensor_cores(
     m: tl.tensor,
     n: tl.tensor,
     k: tl.tensor,
+    span: tl.tensor,
     head: tl.tensor,
     head_rows: tl.tensor,
     release_at: tl.tensor,
@@ -67,8 +71,9 @@ def by_tensor_cores(
     """W is the tall operand of the dot. With SLICES > 1, each warp takes its own COLUMNS of k."""
     k = k // UNIT * UNIT  # the same value, now known to be a multiple
     if OVERLAP:
-        _take_turn(x, w, m, k, head, head_rows, release_at, ROWS)
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
+        _take_turn(x, w, m, k, span, head, head_rows, release_at, ROWS)
+    first = tl.program_id(0).to(tl.int64) * span
+    row, end = first + tl.arange(0, ROWS)[:, None], tl.minimum(first + span, n)
     token = tl.arange(0, TOKENS).to(tl.int64)[None, :]
     if SLICES == 1:
         column = tl.arange(0, COLUMNS)
@@ -81,7 +86,7 @@ def by_tensor_cores(
     w_tile = w + row * k + w_column  # ([SLICES,] ROWS, COLUMNS)
     x_tile = x + token * k + x_column  # ([SLICES,] COLUMNS, TOKENS)
     for start in tl.range(0, k, SLICES * COLUMNS, num_stages=STAGES):
-        weights = tl.load(w_tile + start, (row < n) & (w_column < k - start), 0.0)
+        weights = tl.load(w_tile + start, (row < end) & (w_column < k - start), 0.0)
         inputs = tl.load(x_tile + start, (token < m) & (x_column < k - start), 0.0)
         total = tl.dot(weights, inputs, total)
         if OVERLAP:
@@ -89,8 +94,8 @@ def by_tensor_cores(
     if SLICES > 1:
         total = tl.sum(total, 0)
     if bias is not None:
-        total += tl.load(bias + row, row < n).to(tl.float32)
-    tl.store(y + token * n + row, total, (row < n) & (token < m))
+        total += tl.load(bias + row, row < end).to(tl.float32)
+    tl.store(y + token * n + row, total, (row < end) & (token < m))
 
 
 @triton.jit(do_not_specialize=_SIZES)
@@ -102,6 +107,7 @@ def by_multiply_add(
     m: tl.tensor,
     n: tl.tensor,
     k: tl.tensor,
+    span: tl.tensor,
     head: tl.tensor,
     head_rows: tl.tensor,
     release_at: tl.tensor,
@@ -116,20 +122,21 @@ def by_multiply_add(
     """Each thread sums its own columns, and the threads meet once, after the loop."""
     k = k // UNIT * UNIT
     if OVERLAP:
-        _take_turn(x, w, m, k, head, head_rows, release_at, ROWS)
+        _take_turn(x, w, m, k, span, head, head_rows, release_at, ROWS)
     token = tl.arange(0, TOKENS).to(tl.int64)[:, None, None]
-    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[None, :, None]
+    first = tl.program_id(0).to(tl.int64) * span
+    row, end = first + tl.arange(0, ROWS)[None, :, None], tl.minimum(first + span, n)
     column = tl.arange(0, SLICES * COLUMNS)[None, None, :]
     w_tile = w + row * k + column
     x_tile = x + token * k + column
     sums = tl.zeros((TOKENS, ROWS, SLICES * COLUMNS), tl.float32)
     for start in tl.range(0, k, SLICES * COLUMNS, num_stages=STAGES):
-        weights = tl.load(w_tile + start, (row < n) & (column < k - start), 0.0)
+        weights = tl.load(w_tile + start, (row < end) & (column < k - start), 0.0)
         inputs = tl.load(x_tile + start, (token < m) & (column < k - start), 0.0)
         sums += weights.to(tl.float32) * inputs.to(tl.float32)
         if OVERLAP:
             _overlap.release(start >= release_at)
     total = tl.sum(sums, 2, keep_dims=True)
     if bias is not None:
-        total += tl.load(bias + row, row < n).to(tl.float32)
-    tl.store(y + token * n + row, total, (row < n) & (token < m))
+        total += tl.load(bias + row, row < end).to(tl.float32)
+    tl.store(y + token * n + row, total, (row < end) & (token < m))

@@ -13,18 +13,38 @@ from . import _kernels, _tiling
 # Between two kernels memory idles for about as long as 2 MiB take to read. A prefetch of 4 MiB made
 # lone calls 1 to 2% slower on an H200, and of 8 MiB made chains slower too.
 _PREFETCH_ELEMENTS = 1 << 20
-_LEAD_ELEMENTS = 1 << 21  # still to be read when the next kernel may start
+_SMALL_ELEMENTS = 1 << 21  # such a weight is read in less time than a launch takes
 # Roughly what starts at once, and so can prefetch: whichever of the two covers more.
 _RESIDENT_ROWS = 8192
 _RESIDENT_PROGRAMS = 264
 
 
-def _overlap_sizes(n: int, k: int, tiling: _tiling.Tiling) -> tuple[int, int, int]:
-    """The kernels' `head`, `head_rows` and `release_at`."""
+def _span(n: int, tiling: _tiling.Tiling, multiprocessors: int) -> int:
+    """The rows for each program, cut so that every SM gets as many programs.
+
+    That gains up to 2% on an H200. With few rows it adds more reads of x than it saves.
+    """
+    if n <= 16 * multiprocessors:
+        return tiling.rows
+    programs_per_sm = triton.cdiv(n, tiling.rows * multiprocessors)
+    return int(triton.cdiv(n, programs_per_sm * multiprocessors))
+
+
+def _head(n: int, k: int, tiling: _tiling.Tiling) -> tuple[int, int]:
+    """The kernels' `head` and `head_rows`."""
     rows = min(n, max(_RESIDENT_ROWS, _RESIDENT_PROGRAMS * tiling.rows))
-    head = min(k, triton.cdiv(_PREFETCH_ELEMENTS // rows, 64) * 64)
+    return min(k, triton.cdiv(_PREFETCH_ELEMENTS // rows, 64) * 64), rows
+
+
+def _release_at(m: int, n: int, k: int, tiling: _tiling.Tiling) -> int:
+    """At once, in the last step, or only as each program ends.
+
+    Letting the next kernel start 4 MiB before the end costs a layer's chain up to 9% on an H200.
+    """
+    if n * k <= _SMALL_ELEMENTS:
+        return -1
     step = tiling.columns * tiling.slices
-    return head, rows, max(-1, (k - _LEAD_ELEMENTS // rows - 1) // step * step)
+    return (k - 1) // step * step if m <= 4 else k
 
 
 class Plan:
@@ -39,12 +59,14 @@ class Plan:
         self.beats_cublas = _tiling.beats_cublas(m, n, k, capability)
         self._y_shape = (*x_shape[:-1], n)
         tokens = max(triton.next_power_of_2(m), 2 if tiling.tensor_cores else 1)
+        span = _span(n, tiling, _device.multiprocessors(device))
+        sizes = (m, n, k, span, *_head(n, k, tiling), _release_at(m, n, k, tiling))
         tile = (tokens, tiling.rows, tiling.columns, tiling.slices)
         self._launch = Launch(
             _kernels.by_tensor_cores if tiling.tensor_cores else _kernels.by_multiply_add,
             device,
-            triton.cdiv(n, tiling.rows),
-            (m, n, k, *_overlap_sizes(n, k, tiling), math.gcd(k, 8), *tile, tiling.stages),
+            triton.cdiv(n, span),
+            (*sizes, math.gcd(k, 8), *tile, tiling.stages),
             warps=tiling.warps,
         )
 

@@ -51,7 +51,7 @@ def _for_one_row(n: int, k: int) -> Tiling:
 
 
 def _for_tall_weights(m: int, n: int, k: int) -> Tiling:
-    if n > 16384 and k >= 8192:
+    if m <= 4 and n > 16384 and k >= 8192:
         return _dot(16, 256, 4, 4, 3)
     if m <= 4:
         if n <= 12288:
@@ -61,7 +61,7 @@ def _for_tall_weights(m: int, n: int, k: int) -> Tiling:
     programs_per_sm = n / 64 / _MULTIPROCESSORS
     if programs_per_sm < 0.8 * min(math.ceil(programs_per_sm), 2):
         return _dot(32, 128, 1, 2, 5)
-    return _dot(64, 128, 1, 4, 6 if programs_per_sm <= 1 else 3)
+    return _dot(64, 128, 1, 4, 6 if programs_per_sm <= 1 else 4 if programs_per_sm <= 2 else 3)
 
 
 def beats_cublas(m: int, n: int, k: int, capability: int) -> bool:

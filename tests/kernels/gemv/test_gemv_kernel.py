@@ -5,7 +5,7 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from benchrun.kernels import _capture
+from benchrun.kernels import _capture, _device
 from benchrun.kernels.gemv import _plan, _tiling, gemv, reference
 
 # Each tiling that some shape takes, with the most rows of x that it serves.
@@ -60,6 +60,11 @@ def test_any_size_and_offset_matches_the_reference(device, m, n, k, offset, bias
 def test_each_tiling_handles_ragged_edges(device, tiling):
     k = 2 * tiling.slices * tiling.columns + 24
     assert_matches_reference(*operands(device, max(1, TILINGS[tiling] - 1), tiling.rows + 3, k))
+
+
+def test_programs_that_take_fewer_rows_than_their_tile_cover_the_weight(device, tiling):
+    n = 17 * _device.multiprocessors(device) + 1
+    assert_matches_reference(*operands(device, TILINGS[tiling], n, 40))
 
 
 def test_each_tiling_compiles_with_wide_loads_and_waits_before_them(compiled, tiling):
