@@ -1,7 +1,7 @@
-"""y = x·Wᵀ + bias for x (m, k), W (n, k). A program streams `span` whole rows of W, once.
+"""y = x·Wᵀ + bias for x (m, k), W (n, k). A program streams whole rows of W, once.
 
-Both kernels take the same arguments:
-    span: At most ROWS, the height of a tile.
+The kernels' arguments:
+    span: The rows for each program. It is at most ROWS, the height of a tile.
     head, head_rows: The first `head` columns of the first `head_rows` rows are prefetched.
     release_at: The column at which the next kernel may start; negative for at once, k for never.
     UNIT: A power of two that divides k. At 8, loads are 16 bytes wide.
@@ -18,7 +18,7 @@ from .. import _overlap
 MAX_M = 8
 """The width of one tensor-core instruction."""
 
-_SIZES = ["m", "n", "k", "span", "head", "head_rows", "release_at"]
+_SIZES = ["m", "n", "k", "head", "head_rows", "release_at"]
 
 
 @triton.jit
@@ -47,7 +47,7 @@ def _take_turn(
     _overlap.release(release_at < 0)
 
 
-@triton.jit(do_not_specialize=_SIZES)
+@triton.jit(do_not_specialize=[*_SIZES, "span"])
 def by_tensor_cores(
     x: tl.tensor,
     w: tl.tensor,
@@ -107,7 +107,6 @@ def by_multiply_add(
     m: tl.tensor,
     n: tl.tensor,
     k: tl.tensor,
-    span: tl.tensor,
     head: tl.tensor,
     head_rows: tl.tensor,
     release_at: tl.tensor,
@@ -119,24 +118,26 @@ def by_multiply_add(
     STAGES: tl.constexpr,
     OVERLAP: tl.constexpr,
 ) -> None:
-    """Each thread sums its own columns, and the threads meet once, after the loop."""
+    """Each thread sums its own columns, and the threads meet once, after the loop.
+
+    It has no `span`, which at one row of x adds up to 0.3 µs to these short calls on an H200.
+    """
     k = k // UNIT * UNIT
     if OVERLAP:
-        _take_turn(x, w, m, k, span, head, head_rows, release_at, ROWS)
+        _take_turn(x, w, m, k, ROWS, head, head_rows, release_at, ROWS)
     token = tl.arange(0, TOKENS).to(tl.int64)[:, None, None]
-    first = tl.program_id(0).to(tl.int64) * span
-    row, end = first + tl.arange(0, ROWS)[None, :, None], tl.minimum(first + span, n)
+    row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[None, :, None]
     column = tl.arange(0, SLICES * COLUMNS)[None, None, :]
     w_tile = w + row * k + column
     x_tile = x + token * k + column
     sums = tl.zeros((TOKENS, ROWS, SLICES * COLUMNS), tl.float32)
     for start in tl.range(0, k, SLICES * COLUMNS, num_stages=STAGES):
-        weights = tl.load(w_tile + start, (row < end) & (column < k - start), 0.0)
+        weights = tl.load(w_tile + start, (row < n) & (column < k - start), 0.0)
         inputs = tl.load(x_tile + start, (token < m) & (column < k - start), 0.0)
         sums += weights.to(tl.float32) * inputs.to(tl.float32)
         if OVERLAP:
             _overlap.release(start >= release_at)
     total = tl.sum(sums, 2, keep_dims=True)
     if bias is not None:
-        total += tl.load(bias + row, row < end).to(tl.float32)
-    tl.store(y + token * n + row, total, (row < end) & (token < m))
+        total += tl.load(bias + row, row < n).to(tl.float32)
+    tl.store(y + token * n + row, total, (row < n) & (token < m))

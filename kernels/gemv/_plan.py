@@ -22,9 +22,9 @@ _RESIDENT_PROGRAMS = 264
 def _span(n: int, tiling: _tiling.Tiling, multiprocessors: int) -> int:
     """The rows for each program, cut so that every SM gets as many programs.
 
-    That gains up to 2% on an H200. With few rows it adds more reads of x than it saves.
+    That gains up to 2% on an H200, but loses up to 9% with few rows.
     """
-    if n <= 16 * multiprocessors:
+    if n <= 16 * multiprocessors or not tiling.tensor_cores:
         return tiling.rows
     programs_per_sm = triton.cdiv(n, tiling.rows * multiprocessors)
     return int(triton.cdiv(n, programs_per_sm * multiprocessors))
@@ -60,13 +60,14 @@ class Plan:
         self._y_shape = (*x_shape[:-1], n)
         tokens = max(triton.next_power_of_2(m), 2 if tiling.tensor_cores else 1)
         span = _span(n, tiling, _device.multiprocessors(device))
-        sizes = (m, n, k, span, *_head(n, k, tiling), _release_at(m, n, k, tiling))
+        sizes = (m, n, k, span) if tiling.tensor_cores else (m, n, k)
+        overlap = (*_head(n, k, tiling), _release_at(m, n, k, tiling))
         tile = (tokens, tiling.rows, tiling.columns, tiling.slices)
         self._launch = Launch(
             _kernels.by_tensor_cores if tiling.tensor_cores else _kernels.by_multiply_add,
             device,
             triton.cdiv(n, span),
-            (*sizes, math.gcd(k, 8), *tile, tiling.stages),
+            (*sizes, *overlap, math.gcd(k, 8), *tile, tiling.stages),
             warps=tiling.warps,
         )
 
