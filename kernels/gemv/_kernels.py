@@ -120,7 +120,7 @@ def by_multiply_add(
 ) -> None:
     """Each thread sums its own columns, and the threads meet once, after the loop.
 
-    It has no `span`, which at one row of x adds up to 0.3 µs to these short calls on an H200.
+    It has no `span`: that adds up to 30 instructions to calls of a few microseconds.
     """
     k = k // UNIT * UNIT
     if OVERLAP:
