@@ -25,7 +25,7 @@ def test_the_readmes_suite_runs_by_the_readmes_commands(tmp_path):
     cells = records(tmp_path / "first")
     assert [cell["status"] for cell in cells] == ["ok"] * 8
     assert all(cell["check"] and cell["metrics"]["gb_per_s"] for cell in cells)
-    assert "mine" in (tmp_path / "first.html").read_text()
+    assert re.search(r"\bmine\b", (tmp_path / "first.html").read_text())
 
 
 def test_the_same_commands_run_the_suite_that_new_writes(tmp_path):
