@@ -18,6 +18,7 @@ from .call import Call
 from .failure import Misuse
 
 _BY_KEYWORD = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_NAMED_ONLY = ("impl", "device", "config")  # which no suite may use for a parameter
 _LIKENESS = 0.75  # admits two swapped letters in four
 
 
@@ -54,7 +55,7 @@ class Workload:
         remedies = {
             names[0]: remedy for names, remedy in awaited if not any(map(self._takes, names))
         }
-        given = {*params, "impl", "device", "config"}
+        given = {*params, *_NAMED_ONLY}
         defaulted = {name.lower(): name for name in self._named if name not in given}
         for name in (name for name in params if not self._takes(name)):
             if near := difflib.get_close_matches(name.lower(), defaulted, 1, _LIKENESS):
@@ -62,7 +63,7 @@ class Workload:
         return remedies
 
     def _takes(self, name: str) -> bool:
-        return name in self._named or (self._takes_rest and name != "impl")
+        return name in self._named or (self._takes_rest and name not in _NAMED_ONLY)
 
     def arguments(self, impl: str, params: Mapping[str, Any], config: Any) -> dict[str, Any]:
         """`**kwargs` gets the row's parameters. `impl`, `device` and `config` must be named."""
@@ -80,8 +81,7 @@ class Workload:
         if config is None and "config" in self._named:
             default = self._named["config"].default
             offered["config"] = None if default is inspect.Parameter.empty else default
-        wanted = {*self._named, *(params if self._takes_rest else ())}
-        return {name: value for name, value in offered.items() if name in wanted}
+        return {name: value for name, value in offered.items() if self._takes(name)}
 
     def build(self, arguments: Mapping[str, Any], seed: int) -> Call:
         seed_generators(seed)

@@ -25,8 +25,7 @@ pub fn failure_of(
         failure.status == Status::Wrong && check.is_some_and(|c| c.against == Against::Baseline);
     let options = format!("--device {}{}", slot.label, failure.rerun);
     failure.rerun = match (&cell.rerun, &cell.rerun_pair) {
-        (Some(_), Some(pair)) if needs_baseline => format!("{pair} {options}"),
-        (None, Some(pair)) => format!("{pair} {options}"),
+        (alone, Some(pair)) if needs_baseline || alone.is_none() => format!("{pair} {options}"),
         (Some(alone), _) => {
             let mut command = format!("{alone} {options}");
             if let Some(config) = config {
@@ -38,7 +37,7 @@ pub fn failure_of(
             }
             command
         }
-        (None, None) => String::new(),
+        (None, _) => String::new(),
     };
     Some(failure)
 }
