@@ -40,6 +40,18 @@ def test_the_command_that_it_prints_finds_the_suite(tmp_path, name, suite, workl
     assert listed.stdout.count("bench=softmax") == 4, listed.stderr
 
 
+@pytest.mark.parametrize("files_beside", [["kernel.py"], ["kernel.py", "__init__.py"]])
+def test_a_workload_can_import_the_package_that_it_is_named_after(tmp_path, files_beside):
+    (tmp_path / "ops").mkdir()
+    for name in files_beside:
+        (tmp_path / "ops" / name).touch()
+    assert benchrun("new", "ops", cwd=tmp_path).returncode == 0
+    (workload,) = tmp_path.glob("*.py")
+    workload.write_text(workload.read_text() + "\nimport ops.kernel\n")
+    swept = sweep(tmp_path / "ops.toml", "--set=impl=mine")
+    assert swept.status == 0, swept.stderr
+
+
 @pytest.mark.parametrize("taken", ["mine.toml", "mine.py"])
 def test_it_writes_nothing_if_either_file_exists(tmp_path, taken):
     (tmp_path / taken).write_text("precious")

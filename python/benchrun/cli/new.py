@@ -24,7 +24,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("name", metavar="NAME", help='such as "softmax" or "benchmarks/softmax"')
     folder, name = _split(parser.parse_args(argv).name)
     suite, workload = folder / f"{name}.toml", folder / f"{name}.py"
-    if not os.path.lexists(workload) and _is_module(name):
+    if not os.path.lexists(workload) and (os.path.isdir(folder / name) or _is_module(name)):
         workload = folder / f"{name}_workload.py"  # a torch.py would hide torch from its folder
     template = Template((_STARTER / "suite.toml.in").read_text())
     _create(
