@@ -4,7 +4,8 @@ import re
 import shlex
 from pathlib import Path
 
-from support.runner import benchrun, records
+import pytest
+from support.runner import benchrun, records, sweep, write_suite
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
 SECTION = README.partition("\n## Your own suite\n")[2].partition("\n## ")[0]
@@ -31,3 +32,33 @@ def test_the_readmes_suite_runs_by_the_readmes_commands(tmp_path):
 def test_the_same_commands_run_the_suite_that_new_writes(tmp_path):
     assert benchrun("new", "softmax", cwd=tmp_path).returncode == 0
     run_the_commands(tmp_path)
+
+
+AUTOTUNED = """
+import torch
+import triton
+import triton.language as tl
+
+@triton.autotune([triton.Config({{"BLOCK": size}}) for size in {blocks}], key=[])
+@triton.jit
+def double(x, y, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    tl.store(y + at, 2 * tl.load(x + at, at < 8), at < 8)
+
+def call(x):
+    double[(1,)](x, y := torch.empty_like(x))
+    return y
+
+def build():
+    return Case(call, (torch.randn(8),), reference=lambda x: 2 * x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("interpret", "blocks", "runs"), [("0", [8], False), ("1", [8, 16], False), ("1", [8], True)]
+)
+def test_a_triton_kernel_with_no_gpu_runs_or_says_how_it_would(tmp_path, interpret, blocks, runs):
+    suite = write_suite(tmp_path, AUTOTUNED.format(blocks=blocks))
+    swept = sweep(suite, "--samples=2", env={"TRITON_INTERPRET": interpret})
+    assert (swept.status == 0) == runs, swept.stderr
+    assert ("Triton found no GPU" in swept.stderr) != runs

@@ -13,6 +13,11 @@ _OUT_OF_MEMORY = re.compile(
     r"CUDA (error: )?out of memory|CUDA_ERROR_OUT_OF_MEMORY|\[CUDA\]: out of memory"
     r"|_STATUS_ALLOC_FAILED|can't allocate memory|std::bad_alloc"
 )
+_NO_DRIVER = "RuntimeError: 0 active drivers"  # Triton's words for "no GPU"
+_NO_DRIVER_REMEDY = (
+    "Triton found no GPU. TRITON_INTERPRET=1 checks a kernel without one, but triton.autotune "
+    "must then have a single config."
+)
 
 
 class Wrong(Exception):
@@ -56,6 +61,8 @@ def describe(error: BaseException) -> dict[str, Any]:
     else:
         status = "oom" if is_out_of_memory(error) else "error"
         message, stack = _summary(error), _shorten(_user_traceback(error), _LONGEST_STACK)
+        if message.startswith(_NO_DRIVER):
+            message += f" {_NO_DRIVER_REMEDY}"
     message = _shorten(message, _LONGEST_MESSAGE)
     return {"kind": "failed", "status": status, "message": message, "stack": stack}
 
