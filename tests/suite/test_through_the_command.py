@@ -1,5 +1,7 @@
 """Suite files as people write them, given to the real command."""
 
+import re
+
 import pytest
 from support.runner import benchrun, sweep, write_suite
 
@@ -80,6 +82,31 @@ def test_a_workload_that_cannot_start_is_reported_once(tmp_path, workload, said)
     assert swept.status == 1
     assert swept.stderr.count(said) == 1
     assert swept.stdout.count(said) in (1, 2)  # a traceback ends by repeating it
+    assert len(swept.cells) == 6
+    for text in (swept.stdout, swept.stderr):
+        assert len(re.findall(r"\berror +suite/|\berror in phase|\b[ab] +error", text)) == 1
+
+
+def test_a_bench_keeps_its_table_if_only_some_cells_cannot_start(tmp_path):
+    bench = "axes.shape = [{ n = 1 }, { n = 2, width = 2 }]"
+    swept = sweep(write_suite(tmp_path, "def build(n, width): return Case(int)", bench))
+    assert re.search(r"^ *1 +default +error", swept.stdout, re.MULTILINE), swept.stdout
+
+
+@pytest.mark.parametrize(
+    ("signature", "bench", "remedy"),
+    [
+        ("hidden_size", "axes.hiden_size = [1, 2]", 'is "hiden_size" a misspelling'),
+        ("hidden_size, **rest", "params.Hidden_Size = 1", 'is "Hidden_Size" a misspelling'),
+        ("provider", 'impls = ["a", "b"]', 'name it "impl"'),
+        ("impl, n_heads, k_heads", "params.n_heads = 1", "or give a default"),
+    ],
+)
+def test_a_missing_parameter_gets_its_likely_remedy(tmp_path, signature, bench, remedy):
+    swept = sweep(write_suite(tmp_path, f"def build({signature}): ...", bench))
+    message = swept.cells[0]["failure"]["message"]
+    assert remedy in message
+    assert ("misspelling" in message) == ("misspelling" in remedy)
 
 
 def test_an_axis_that_the_workload_never_receives_gets_one_warning(tmp_path):

@@ -75,13 +75,23 @@ class Workload:
         needed = (name for name, p in self._named.items() if p.default is p.empty)
         if missing := [name for name in needed if name not in offered]:
             raise Misuse(
-                f"{self._title} needs {_listed(missing)}, which the suite does not set; add to "
-                "[bench.params] or [bench.axes], or give a default"
+                f"{self._title} needs {_listed(missing)}, which the suite does not set; "
+                + self._remedy_for(missing, params)
             )
         if config is None and "config" in self._named:
             default = self._named["config"].default
             offered["config"] = None if default is inspect.Parameter.empty else default
         return {name: value for name, value in offered.items() if self._takes(name)}
+
+    def _remedy_for(self, missing: Iterable[str], params: Iterable[str]) -> str:
+        spare = {name.lower(): name for name in params if name not in self._named}
+        for name in missing:
+            if near := difflib.get_close_matches(name.lower(), spare, 1, _LIKENESS):
+                return f'is "{spare[near[0]]}" a misspelling of "{name}"?'
+        remedy = "add to [bench.params] or [bench.axes], or give a default"
+        if "impl" not in self._named:
+            remedy += '. If a parameter stands for the impl, name it "impl"'
+        return remedy
 
     def build(self, arguments: Mapping[str, Any], seed: int) -> Call:
         seed_generators(seed)

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from benchrun.cli import streams
 from benchrun.report.figures import ratio
-from benchrun.store.run import Record, has_failed
+from benchrun.store.run import Record, could_not_start, has_failed
 from benchrun.sweep.plan import PlannedRow
 from benchrun.text import cell_name, duration, printable
 
@@ -58,6 +58,8 @@ class Progress:
         for record in records:
             self._done += 1
             self._failed += has_failed(record)
+            if could_not_start(record) and not self._is_news(record["failure"]["message"]):
+                continue
             if has_failed(record) or not self._live:
                 line = f"[{self._done}/{self._total}] {record['status']:<7} {cell_name(record)}"
                 self._say(line + self._detail(record), "red")
@@ -73,13 +75,10 @@ class Progress:
         streams.hurry()
 
     def _detail(self, record: Record) -> str:
-        """A workload that cannot be imported fails alike in every cell, and is explained once."""
         if record["status"] == "ok":
             speedup = record["speedup"] if record["impl"] != record["baseline"] else None
             return f": {duration(record['median_s'])}" + (f", {ratio(speedup)}" if speedup else "")
         phase, message = record["failure"]["phase"], record["failure"]["message"]
-        if phase == "import" and not self._is_news(message):
-            return ""
         headline = message.partition("\n")[0]
         return f": {headline}" if record["status"] == "skipped" else f": in {phase}: {headline}"
 

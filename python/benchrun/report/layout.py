@@ -10,7 +10,7 @@ from benchrun.report.benches import Bench
 from benchrun.report.measures import LEGEND, RATES, Measure, measures, status
 from benchrun.report.summary import summarize
 from benchrun.report.table import Column, Entry, Table
-from benchrun.store.run import Record
+from benchrun.store.run import Record, could_not_start
 from benchrun.suite.values import identity
 from benchrun.text import duration
 
@@ -21,7 +21,10 @@ def text_tables(bench: Bench, *, by_measure: bool = False) -> list[Table]:
     """For a format that does not scroll.
 
     Where a spread axis has many values, only time and speedup are spread, above the plain table.
+    A workload that never started has no table: its one failure says all that is known.
     """
+    if all(map(could_not_start, bench.cells)):
+        return []
     spread = cell_table(bench, by_measure=by_measure)
     tables = [spread]
     if bench.spread is not None and len(bench.values(bench.spread)) > _MOST_SIDES:

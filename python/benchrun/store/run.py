@@ -48,6 +48,11 @@ def cell_key(cell: Mapping[str, Any]) -> Hashable:
     return (cell["suite"], cell["bench"], cell["impl"], identity(cell["params"]))
 
 
+def could_not_start(cell: Record) -> bool:
+    """Its workload cannot be imported or called, so its bench's other cells mostly fail alike."""
+    return cell["status"] == "error" and (cell.get("failure") or {}).get("phase") == "import"
+
+
 def has_failed(cell: Mapping[str, Any]) -> bool:
     return cell["status"] not in ("ok", "skipped")
 
