@@ -56,10 +56,10 @@ class Workload:
             names[0]: remedy for names, remedy in awaited if not any(map(self._takes, names))
         }
         given = {*params, *_NAMED_ONLY}
-        defaulted = {name.lower(): name for name in self._named if name not in given}
+        defaulted = [name for name in self._named if name not in given]
         for name in (name for name in params if not self._takes(name)):
-            if near := difflib.get_close_matches(name.lower(), defaulted, 1, _LIKENESS):
-                remedies[name] = f'did you mean "{defaulted[near[0]]}", which keeps its default?'
+            if near := _nearest(name, defaulted):
+                remedies[name] = f'did you mean "{near}", which keeps its default?'
         return remedies
 
     def _takes(self, name: str) -> bool:
@@ -84,10 +84,10 @@ class Workload:
         return {name: value for name, value in offered.items() if self._takes(name)}
 
     def _remedy_for(self, missing: Iterable[str], params: Iterable[str]) -> str:
-        spare = {name.lower(): name for name in params if name not in self._named}
+        spare = [name for name in params if name not in self._named]
         for name in missing:
-            if near := difflib.get_close_matches(name.lower(), spare, 1, _LIKENESS):
-                return f'is "{spare[near[0]]}" a misspelling of "{name}"?'
+            if near := _nearest(name, spare):
+                return f'is "{near}" a misspelling of "{name}"?'
         remedy = "add to [bench.params] or [bench.axes], or give a default"
         if "impl" not in self._named:
             remedy += '. If a parameter stands for the impl, name it "impl"'
@@ -127,6 +127,13 @@ def _import_file(path: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _nearest(name: str, others: Iterable[str]) -> str | None:
+    """The one that `name` most resembles in any case, if they could be meant as the same."""
+    spellings = {other.lower(): other for other in others}
+    near = difflib.get_close_matches(name.lower(), spellings, 1, _LIKENESS)
+    return spellings[near[0]] if near else None
 
 
 def _listed(names: Any) -> str:
