@@ -170,6 +170,6 @@ def tight(device):
     """There is room for its input and three outputs."""
     if not _HELD:
         free_bytes = torch.cuda.mem_get_info()[0]
-        _HELD.append(torch.empty(free_bytes - (9 << 28), dtype=torch.uint8, device=device))
-    x = torch.randint(9, (1 << 27,), dtype=torch.int32, device=device)
-    return benchrun.Case(torch.neg, (x,), check=False)
+        _HELD.append(torch.empty(free_bytes - (37 << 27), dtype=torch.uint8, device=device))
+    x = torch.randint(9, (1 << 28,), dtype=torch.int32, device=device)
+    return benchrun.Case(torch.neg, (x,), reference=lambda x: 0 - x)

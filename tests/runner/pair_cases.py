@@ -53,7 +53,7 @@ def idle_when_timed(is_other, x):
     """It leaves its output unwritten, in memory that an untimed call has just filled."""
 
     def other(x):
-        is_timed = sys._getframe(1).f_code.co_name in ("_time", "<lambda>")
+        is_timed = sys._getframe(1).f_code.co_name in ("_time", "<lambda>", "work")
         return torch.empty_like(x) if is_timed else x.tanh()
 
     return tanh_case(is_other, x, other)
@@ -61,10 +61,10 @@ def idle_when_timed(is_other, x):
 
 @kind
 def buffer_idle_later(is_other, x):
-    count = itertools.count()
+    count, honest_calls = itertools.count(), 20 if x.is_cuda else 300  # a graph replays few
 
     def fn(x, out):
-        if not is_other or next(count) < 300:
+        if not is_other or next(count) < honest_calls:
             torch.tanh(x, out=out)
 
     return benchrun.Case(fn, (x, torch.zeros_like(x)), mutates=[1], reference=lambda x, _: x.tanh())

@@ -40,7 +40,11 @@ def swept(request, tmp_path_factory):
     suite.write_text(f"""
         [[bench]]
         workload = "{CASES}:build"
-        impls = {SOUND + list(WRONG)}
+        name = "in_graphs"
+        impls = {[impl for impl in SOUND if impl not in ANY_TIMER]}
+        [[bench]]
+        workload = "{CASES}:build"
+        impls = {ANY_TIMER + list(WRONG)}
         [[bench]]
         workload = "{CASES}:against_baseline"
         impls = {COMPARED}
