@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::record::{Check, Kernel, Phase, Status};
+use crate::stats::median;
 
 /// A fork server greets with this, and `benchrun.cell.channel.PROTOCOL` equals it.
 pub const VERSION: u32 = 1;
@@ -148,6 +149,16 @@ pub struct Facts {
     pub kernels: Option<Vec<Kernel>>,
     /// Why no cell on this device can have counters.
     pub no_counters: Option<String>,
+}
+
+impl Facts {
+    /// How long one of its launches lasts on average. For ever, if the host's clock timed it.
+    pub fn launch_s(&self, samples_s: &[f64]) -> f64 {
+        match self.launches {
+            0 => f64::INFINITY,
+            launches => median(samples_s) * self.units.unwrap_or(1.0) / f64::from(launches),
+        }
+    }
 }
 
 /// What a cell's parent says of it.

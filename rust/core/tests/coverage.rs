@@ -43,7 +43,9 @@ fn sampled(rng: &mut Rng, noise: Noise, rule: StoppingRule, round_s: f64) -> [Ve
         }
         order.reverse();
         let elapsed_s = samples[0].len() as f64 * round_s;
-        if rule.is_met(&[&samples[0], &samples[1]], true, elapsed_s) {
+        if rule.is_met(&[&samples[0], &samples[1]], true, elapsed_s, |_| {
+            f64::INFINITY
+        }) {
             return samples;
         }
     }
@@ -137,4 +139,14 @@ fn sampling_stops_early_when_quiet_and_at_the_budget_when_not() {
         sampled(&mut Rng::with_seed(1), noise, StoppingRule::FULL, 0.02)[0].len()
     };
     assert_eq!((rounds(0.001), rounds(0.2)), (24, 100));
+}
+
+#[test]
+fn short_launches_are_not_sampled_beyond_what_their_processes_differ_by() {
+    let (steady, drifting) = ([1.0; 24], [[0.99; 12], [1.01; 12]].concat());
+    let cells = [&steady[..], &drifting];
+    for has_baseline in [true, false] {
+        let is_met = |launch_s| StoppingRule::FULL.is_met(&cells, has_baseline, 0.0, |_| launch_s);
+        assert!(is_met(2e-6) && !is_met(20e-6));
+    }
 }

@@ -55,14 +55,9 @@ fn samples(attempts: &[Attempt]) -> Vec<&[f64]> {
     attempts.iter().map(|a| &a.report.samples_s[..]).collect()
 }
 
-/// How long one of its launches lasts on average. For ever, if the host's clock timed it.
 fn launch_s(attempts: &[Attempt]) -> f64 {
     let facts = &attempts[0].report.facts;
-    let call_s = stats::median(&samples(attempts).concat()) * facts.units.unwrap_or(1.0);
-    match facts.launches {
-        0 => f64::INFINITY,
-        launches => call_s / f64::from(launches),
-    }
+    facts.launch_s(&samples(attempts).concat())
 }
 
 /// A cell is not repeated once it fails, so the last of `attempts` gives its status.

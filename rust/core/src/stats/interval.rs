@@ -18,7 +18,7 @@ pub struct Estimate {
 impl Estimate {
     /// Allows for what `repeats` processes differ by, where a launch lasts `launch_s` on average.
     pub fn of_launches(self, launch_s: f64, repeats: usize) -> Self {
-        let spread = (LAUNCH_SPREAD_S / launch_s.max(LAUNCH_SPREAD_S)) / (repeats as f64).sqrt();
+        let spread = launch_spread(launch_s) / (repeats as f64).sqrt();
         Self {
             half_width: self.half_width.map(|rest| rest.hypot(spread)),
             ..self
@@ -29,6 +29,11 @@ impl Estimate {
         let factor = self.half_width?.exp();
         Some([self.value / factor, self.value * factor])
     }
+}
+
+/// What two processes differ by, where a launch lasts `launch_s` on average.
+pub(super) fn launch_spread(launch_s: f64) -> f64 {
+    LAUNCH_SPREAD_S / launch_s.max(LAUNCH_SPREAD_S)
 }
 
 /// The median time, from the samples of each repeat.
