@@ -37,6 +37,7 @@ def cell_s(device: str, impls: int, cells: int) -> float:
         rows = list(range(cells // impls + 1))
         Path(folder, "s.toml").write_text(SUITE.format(impls=[*"abcd"[:impls]], rows=rows))
         command = [sys.executable, "-m", "benchrun", "s.toml", "--quick", "--device", device]
+        command += ["--overlap", "1"]
         with subprocess.Popen(
             command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         ) as sweep:

@@ -10,6 +10,10 @@ import pytest
 from support.processes import marked, new_mark
 from support.runner import COMMAND, records, sweep, wait_until, write_suite
 
+from benchrun.machine.devices import Device
+from benchrun.sweep.options import Options
+from benchrun.sweep.plan.planner import Planner
+
 ROWS = 3
 GRID = f"axes.n = {list(range(ROWS))}\n"
 # Every cell has a thread that writes a line whenever it runs, into one file.
@@ -71,6 +75,16 @@ def build(impl, n):
     assert intruders(tmp_path, "timed") == [set()] * ROWS
 
 
+def test_rows_make_their_last_checks_together_once_all_are_timed(tmp_path):
+    workload = """
+def build(n):
+    return Case(int, check=False, metrics=lambda: meet(n) or {})
+"""
+    suite = write_suite(tmp_path, WATCHED + workload, f"timeout = 10\n{GRID}")
+    cells = sweep(suite, "--overlap=3", "--quick").cells
+    assert [(cell["status"], cell["warnings"]) for cell in cells] == [("ok", [])] * ROWS
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_an_autotuner_times_itself_alone(tmp_path, fake_cuda, device):
     """On a GPU, first calls run together until they wait for the device."""
@@ -127,10 +141,11 @@ def build(n):
     [
         ("bytearray(1 << 60)", "ok", False),
         ("time.sleep(600)", "ok", True),
-        ("1 / 0", "error", False),
+        ("1 / 0", "ok", True),
+        ("return Case(lambda: 1 / 0)", "error", False),
     ],
 )
-def test_only_a_row_that_ran_short_beside_others_runs_again(tmp_path, fault, status, is_told):
+def test_only_a_row_that_others_may_have_hindered_runs_again(tmp_path, fault, status, is_told):
     workload = f"""
         import pathlib, time
         def build(impl, n):
@@ -144,8 +159,41 @@ def test_only_a_row_that_ran_short_beside_others_runs_again(tmp_path, fault, sta
     cells = sweep(suite, "--overlap=3").cells
     assert [cell["status"] for cell in cells] == ["ok"] * 3 + [status] + ["ok"] * 2
     assert all(cell["paired"] for cell in cells[1::2] if cell["status"] == "ok")
-    told = [any("timed out beside" in text for text in cell["warnings"]) for cell in cells]
+    told = [any("beside other rows" in text for text in cell["warnings"]) for cell in cells]
     assert told == [False, False, is_told, is_told, False, False]
+
+
+def test_rows_that_each_need_one_port_all_get_it(tmp_path):
+    workload = """
+import socket
+
+def build(n):
+    build.held = socket.create_server(f"\\0{FOLDER}", family=socket.AF_UNIX)
+    return Case(int, check=False)
+"""
+    cells = sweep(write_suite(tmp_path, WATCHED + workload, GRID), "--overlap=3").cells
+    assert [cell["status"] for cell in cells] == ["ok"] * ROWS
+    assert any("--overlap 1" in text for cell in cells for text in cell["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "cards", "cores", "options", "rows"),
+    [
+        ("cuda", 1, 64, {}, 6),
+        ("cuda", 2, 16, {}, 4),
+        ("cuda", 8, 4, {}, 1),
+        ("cuda", 1, 64, {"strict": True}, 1),
+        ("cuda", 1, 64, {"overlap": 1}, 1),
+        ("cpu", 1, 64, {}, 1),
+    ],
+)
+def test_a_card_overlaps_by_default_as_its_cores_allow(
+    monkeypatch, kind, cards, cores, options, rows
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
+    monkeypatch.setattr("benchrun.sweep.plan.planner.holds_context", lambda _: False)
+    devices = [Device(f"{kind}:{index}", "Model A", 0) for index in range(cards)]
+    assert Planner(devices, Options(**options), quick=True).plan([]).overlap == rows
 
 
 def test_an_import_that_hangs_is_not_waited_for_in_every_wave(tmp_path):

@@ -24,7 +24,8 @@ class Options:
     shard: tuple[int, int] | None = None
     sets: Sequence[str] = ()
     tune: bool = False
-    overlap: int = 1
+    overlap: int | None = None
+    """None leaves it to the device."""
     allow_mixed_devices: bool = False
     device: str | None = None
     quick: bool | None = None
@@ -101,7 +102,7 @@ GRID_OPTIONS = (
     ),
     Option("repeats", "run each row in N sets of processes", "N", at_least(1)),
     Option("tune", "try each case's candidates, and time the fastest"),
-    Option("overlap", "prepare up to N rows at once; each is still timed alone", "N", at_least(1)),
+    Option("overlap", "prepare N rows at once (a GPU's default: up to 6)", "N", at_least(1)),
     Option("allow-mixed-devices", "accept cards of different models"),
 )
 CELL_OPTIONS = (

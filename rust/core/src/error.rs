@@ -16,7 +16,7 @@ pub enum Error {
     #[error("{0}")]
     DeviceLost(String),
     #[error("a row ran short beside other rows")]
-    Crowded { is_late: bool },
+    Crowded { has_failed: bool },
     #[error("the sweep was stopped")]
     Stopped,
 }

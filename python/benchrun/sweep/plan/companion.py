@@ -5,6 +5,7 @@ until another context has done some work. This is the least such work, and needs
 """
 
 import ctypes
+import os
 
 from benchrun import Case
 
@@ -17,6 +18,7 @@ _PTX = b"""
 
 
 def empty_kernel() -> Case:
+    os.environ["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"  # which halves what its context costs
     driver = ctypes.CDLL("libcuda.so.1")
 
     def call(name: str, *args: object) -> None:

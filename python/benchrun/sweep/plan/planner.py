@@ -44,6 +44,7 @@ _COMPUTE_TYPES = {
 }
 # Raise it when unchanged code would read another time, so that `--resume` mixes no two methods.
 _GPU_TIMERS_REVISION = 4
+_MOST_OVERLAP = 6  # by default. Each row has a fork server, and the core's pool keeps this many
 
 
 class _Table(Generic[T]):
@@ -110,8 +111,15 @@ class Planner:
         if probes:
             devices = list(map(self._with_probes, devices))
         options, servers, work = self._options, [*self._servers.entries], [*self._jobs.entries]
-        extras = (options.tune, options.explain, options.counters, options.overlap)
+        extras = (options.tune, options.explain, options.counters, self._overlap())
         return Plan(devices, servers, work, rows, *extras)
+
+    def _overlap(self) -> int:
+        """A CPU gains nothing, and generated kernels often fail to build, which costs a rerun."""
+        if self._options.overlap or self._kind != "cuda" or self._options.strict:
+            return self._options.overlap or 1
+        cores_each = len(os.sched_getaffinity(0)) // len(self._devices)
+        return max(1, min(cores_each // 2, _MOST_OVERLAP))
 
     def _cell(self, row: Row, impl: str, position: int) -> PlannedCell:
         if (row.bench, impl) not in self._shared:

@@ -1,20 +1,37 @@
 //! Rows that are on one device at once. They prepare side by side, and are timed one at a time.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::card::Card;
 use crate::error::{Error, Result};
 use crate::process::{Ending, Report, Supervisor};
-use crate::record::Status;
+use crate::record::{Failure, Phase, Status};
 
 pub struct Company {
     pub rows: usize,
     /// Other people's processes that were on the card before any of the rows.
     strangers: usize,
     processes: AtomicUsize,
-    /// Linux's lets in every waiting writer before any reader, so rows fall into step by themselves.
-    device: RwLock<()>,
+    users: Mutex<Users>,
+    changed: Condvar,
+}
+
+/// Of the device. Those that want it alone all go before any shares it again, so the rows fall
+/// into step, and make their last checks and end side by side. An `RwLock` promises no such order.
+#[derive(Default)]
+struct Users {
+    sharing: usize,
+    /// Those that wait for it, and the one that has it.
+    wanting_alone: usize,
+    is_taken: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    None,
+    Shared,
+    Alone,
 }
 
 impl Company {
@@ -23,7 +40,8 @@ impl Company {
             rows,
             strangers: card.map_or(0, Card::processes),
             processes: AtomicUsize::default(),
-            device: RwLock::default(),
+            users: Mutex::default(),
+            changed: Condvar::new(),
         }
     }
 
@@ -36,41 +54,43 @@ impl Company {
         let mut hold = Hold {
             company: self,
             processes: 0,
-            shared: None,
-            sole: None,
+            current: Use::None,
         };
         hold.share();
         hold
     }
 
-    /// Gives up on a row that the others may have left short of time or memory.
+    /// Gives up on a row that the others may have left short of something.
     pub fn vet<'r>(&self, reports: impl IntoIterator<Item = &'r Report>) -> Result<()> {
         for report in reports.into_iter().filter(|_| self.is_several()) {
             let status = report.failure().map(|failure| failure.status);
-            let is_late = status == Some(Status::Timeout);
+            let has_failed = report.failure().is_some_and(may_be_from_company);
             let lacks_graph = matches!(report.ending, Some(Ending::Uncapturable(_)));
-            if is_late || status == Some(Status::Oom) || (lacks_graph && report.facts.lacks_room) {
-                return Err(Error::Crowded { is_late });
+            if has_failed || status == Some(Status::Oom) || (lacks_graph && report.facts.lacks_room)
+            {
+                return Err(Error::Crowded { has_failed });
             }
         }
         Ok(())
     }
 }
 
+/// Other rows take time, and may hold a port or a file that this one's build needs.
+pub fn may_be_from_company(failure: &Failure) -> bool {
+    let is_building = matches!(failure.phase, Phase::Import | Phase::Build);
+    failure.status == Status::Timeout || (failure.status == Status::Error && is_building)
+}
+
 /// A batch's right to run its cells. While it waits for that, they are suspended.
 pub struct Hold<'a> {
     company: &'a Company,
     processes: usize,
-    shared: Option<RwLockReadGuard<'a, ()>>,
-    sole: Option<RwLockWriteGuard<'a, ()>>,
+    current: Use,
 }
 
 impl Hold<'_> {
     pub fn share(&mut self) {
-        self.sole = None;
-        let lock = &self.company.device;
-        self.shared
-            .get_or_insert_with(|| lock.read().unwrap_or_else(PoisonError::into_inner));
+        self.change_to(Use::Shared);
     }
 
     /// Returns once no cell of another row is running, starting or ending.
@@ -80,11 +100,31 @@ impl Hold<'_> {
             cells.suspend();
         }
         self.count(cells.processes());
-        self.shared = None;
-        let lock = &self.company.device;
-        self.sole
-            .get_or_insert_with(|| lock.write().unwrap_or_else(PoisonError::into_inner));
+        self.change_to(Use::Alone);
         Ok(())
+    }
+
+    fn change_to(&mut self, next: Use) {
+        let last = std::mem::replace(&mut self.current, next);
+        if last == next {
+            return;
+        }
+        let Company { users, changed, .. } = self.company;
+        let mut users = users.lock().unwrap_or_else(PoisonError::into_inner);
+        users.sharing -= usize::from(last == Use::Shared);
+        users.wanting_alone -= usize::from(last == Use::Alone);
+        users.wanting_alone += usize::from(next == Use::Alone);
+        users.is_taken &= last != Use::Alone;
+        changed.notify_all();
+        let must_wait = |users: &mut Users| match next {
+            Use::None => false,
+            Use::Shared => users.wanting_alone > 0,
+            Use::Alone => users.sharing > 0 || users.is_taken,
+        };
+        let waited = changed.wait_while(users, must_wait);
+        let mut users = waited.unwrap_or_else(PoisonError::into_inner);
+        users.sharing += usize::from(next == Use::Shared);
+        users.is_taken |= next == Use::Alone;
     }
 
     /// Notes how many processes the batch has now.
@@ -105,5 +145,6 @@ impl Hold<'_> {
 impl Drop for Hold<'_> {
     fn drop(&mut self) {
         self.count(0);
+        self.change_to(Use::None);
     }
 }

@@ -242,13 +242,13 @@ impl Shared {
         }
         let row = ticket.row;
         emit(&self.events, &Event::Started { device, row });
-        let was_late = matches!(in_wave, Some(Err(Error::Crowded { is_late: true })));
+        let had_failed = matches!(in_wave, Some(Err(Error::Crowded { has_failed: true })));
         let measured = match in_wave {
             Some(Ok(measured)) => measured,
             _ => worker.measure(&self.plan.rows[row])?,
         };
         let mut records = worker.conclude(&self.plan.rows[row], measured)?;
-        if was_late {
+        if had_failed {
             waves::note_second_try(&mut records);
         }
         if records.iter().any(|record| record.failure.is_some()) {

@@ -6,12 +6,12 @@ use std::{panic, thread};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::batches::MOST_ALIVE;
-use super::company::Company;
+use super::company::{Company, may_be_from_company};
 use super::worker::{Measured, Worker};
 use crate::card::Card;
 use crate::error::Result;
 use crate::plan::{Device, Plan, Row};
-use crate::record::{Record, Status};
+use crate::record::Record;
 
 /// Of all the rows of a wave.
 const MOST_CELLS: usize = 2 * MOST_ALIVE;
@@ -72,14 +72,16 @@ pub fn measure<'a>(
     })
 }
 
-/// For a row that timed out in a wave. A hang that comes and goes must not pass in silence.
+/// For a row that failed in a wave. A fault that comes and goes must not pass in silence.
 pub fn note_second_try(records: &mut [Record]) {
-    if records
+    if !records
         .iter()
-        .all(|record| record.status != Status::Timeout)
+        .flat_map(|r| &r.failure)
+        .any(may_be_from_company)
     {
-        let text = "a cell of its row timed out beside other rows, and not when the row ran again \
-                    alone; if it is just slow, raise --timeout or lower --overlap";
+        let text = "a cell of its row timed out or failed to build beside other rows, and not when \
+                    the row ran again alone; if it is just slow, raise --timeout, and if rows share \
+                    a port or a file, use --overlap 1";
         records
             .iter_mut()
             .for_each(|r| r.warnings.push(text.into()));
