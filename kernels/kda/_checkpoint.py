@@ -37,7 +37,7 @@ class Matrices(NamedTuple):
 def argument(matrices: torch.Tensor) -> Matrices:
     size = matrices.shape[3]
     strides = matrices.stride(0), size * size, matrices.stride(2), matrices.stride(3)
-    return Matrices(matrices, *map(gl.constexpr, strides))
+    return Matrices(matrices, *map(_operands.constant, strides))
 
 
 def describe(

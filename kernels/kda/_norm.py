@@ -6,7 +6,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from . import _tokens
-from ._operands import Norm
+from ._operands import Norm, constant
 from ._tiles import pin
 
 
@@ -22,7 +22,7 @@ class Gate(NamedTuple):
 def argument(norm: Norm | None) -> Gate | None:
     if norm is None:
         return None
-    silu = gl.constexpr(norm.activation == "silu")
+    silu = constant(norm.activation == "silu")
     return Gate(_tokens.strided(norm.z), norm.weight, norm.epsilon, silu)
 
 

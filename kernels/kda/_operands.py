@@ -4,11 +4,13 @@ L layers, S slots, H (value) heads, W tokens a round at most, C records, B reque
 the head size, and K = V is D padded to 64 or 128.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from triton.experimental.gluon import language as gl
 
 CHUNK_BYTES = 128
 """How much of each row a chunk of a checkpoint holds: the widest swizzle of the copy engine."""
@@ -19,6 +21,12 @@ MAX_CAPACITY = 16
 
 TAPS = 3
 """The past inputs that the convolution reads."""
+
+
+@functools.lru_cache(maxsize=1024, typed=True)
+def constant(value: int) -> gl.constexpr:
+    """One object for each value. Triton would compare new ones, in Python, at every launch."""
+    return gl.constexpr(value)
 
 
 def default_capacity(width: int) -> int:

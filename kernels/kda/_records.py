@@ -15,7 +15,7 @@ from triton.experimental.gluon.language.nvidia.ampere import async_copy
 
 from .._gluon import async_load
 from . import _overlap
-from ._operands import MAX_CAPACITY, Records
+from ._operands import MAX_CAPACITY, Records, constant
 from ._tiles import (
     accumulator,
     by_row,
@@ -42,10 +42,9 @@ class History(NamedTuple):
 
 def argument(records: Records, layer: int = 0) -> History:
     keys, gates, values = (
-        (part[layer:], gl.constexpr(part.stride(3)), gl.constexpr(part.shape[4]))
-        for part in records
+        (part[layer:], constant(part.stride(3)), constant(part.shape[4])) for part in records
     )
-    return History(keys, gates, values, gl.constexpr(records.keys.shape[3]))
+    return History(keys, gates, values, constant(records.keys.shape[3]))
 
 
 @gluon.jit

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
-from ._operands import Batch, Storage
+from ._operands import Batch, Storage, constant
 
 
 class Requests(NamedTuple):
@@ -27,8 +27,8 @@ def argument(storage: Storage, batch: Batch) -> Requests:
     counts = storage.counts if storage.keeps_history else None
     pending = storage.pending if storage.keeps_history or batch.ragged else None
     sizes = (
-        gl.constexpr(batch.requests.stride(0)),
-        gl.constexpr(storage.slots.start),
+        constant(batch.requests.stride(0)),
+        constant(storage.slots.start),
         storage.slots.stop,
     )
     return Requests(None, batch.requests, batch.offsets, counts, pending, *sizes)

@@ -9,7 +9,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from . import reference
-from ._operands import Tokens
+from ._operands import Tokens, constant
 
 EPSILON = gl.constexpr(reference.EPSILON)
 LOG2_E = gl.constexpr(1.4426950408889634)
@@ -34,14 +34,14 @@ class Inputs(NamedTuple):
 
 def strided(tensor: torch.Tensor) -> tuple[Any, ...]:
     """(pointer, *strides), for a kernel."""
-    return tensor, *map(gl.constexpr, tensor.stride())
+    return tensor, *map(constant, tensor.stride())
 
 
 def argument(tokens: Tokens) -> Inputs:
     q, k, v, gate, beta, out = (strided(x)[:3] for x in tokens[:6])
     sizes = tokens.v.shape[2], tokens.gate.shape[2], tokens.v.shape[1] // tokens.q.shape[1]
     parameters = tokens.a_log, tokens.bias, tokens.lower_bound
-    return Inputs(q, k, v, gate, beta, out, *parameters, *map(gl.constexpr, sizes))
+    return Inputs(q, k, v, gate, beta, out, *parameters, *map(constant, sizes))
 
 
 @gluon.jit
