@@ -30,7 +30,7 @@ def _sweep(folder: Path, slots: int) -> tuple[float, float]:
     """Wall and CPU seconds of the whole command, its start included."""
     env = {"LD_LIBRARY_PATH": str(folder), "FAKE_CARDS": ",".join(["Stand-in"] * slots)}
     command = [sys.executable, "-m", "benchrun", "naps.toml", "--device=cuda:all"]
-    command += [f"--out=on-{slots}", "--samples=10", "--inner=1"]
+    command += [f"--out=on-{slots}", "--samples=10", "--inner=1", "--overlap=1"]
     start_s, start_cpu_s = time.perf_counter(), _cpu_s()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode:

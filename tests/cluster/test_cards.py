@@ -243,7 +243,7 @@ def build(impl, cards, row):
     return Case(nap, check=False)
 """
     suite = write_suite(tmp_path, workload, grid(8, 16, "abc"))
-    swept = run_on(fake_cuda.env(["Model A"] * 8), suite, "cuda:all", "--samples=6")
+    swept = run_on(fake_cuda.env(["Model A"] * 8), suite, "cuda:all", "--samples=6", "--overlap=1")
     assert swept.status == 0, swept.stderr
     calls = defaultdict(list)
     for card, start, end, cell in map(str.split, (tmp_path / "calls").read_text().splitlines()):

@@ -177,23 +177,55 @@ def build(n):
 
 
 @pytest.mark.parametrize(
-    ("kind", "cards", "cores", "options", "rows"),
+    ("kind", "options", "rows"),
     [
-        ("cuda", 1, 64, {}, 6),
-        ("cuda", 2, 16, {}, 4),
-        ("cuda", 8, 4, {}, 1),
-        ("cuda", 1, 64, {"strict": True}, 1),
-        ("cuda", 1, 64, {"overlap": 1}, 1),
-        ("cpu", 1, 64, {}, 1),
+        ("cuda", {}, None),
+        ("cuda", {"strict": True}, 1),
+        ("cuda", {"overlap": 1}, 1),
+        ("cpu", {}, 1),
     ],
 )
-def test_a_card_overlaps_by_default_as_its_cores_allow(
-    monkeypatch, kind, cards, cores, options, rows
-):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(cores)))
+def test_only_a_card_overlaps_by_default(monkeypatch, kind, options, rows):
     monkeypatch.setattr("benchrun.sweep.plan.planner.holds_context", lambda _: False)
-    devices = [Device(f"{kind}:{index}", "Model A", 0) for index in range(cards)]
-    assert Planner(devices, Options(**options), quick=True).plan([]).overlap == rows
+    planner = Planner([Device(kind, "Model A", 0)], Options(**options), quick=True)
+    assert planner.plan([]).overlap == rows
+
+
+def test_a_fault_that_goes_is_named_beside_one_that_stays(tmp_path):
+    workload = """
+def build(impl, n):
+    if impl == "bad":
+        raise KeyError("always")
+    if n == 1 and not (FOLDER / "tried").exists():
+        (FOLDER / "tried").touch()
+        raise ValueError("once")
+    return Case(int, check=False)
+"""
+    suite = write_suite(tmp_path, WATCHED + workload, f'impls = ["good", "bad"]\n{GRID}')
+    cells = sweep(suite, "--overlap=3").cells
+    assert [cell["status"] for cell in cells] == ["ok", "error"] * ROWS
+    first, second, third = (" ".join(cell["warnings"]) for cell in cells[::2])
+    assert "beside other rows (ValueError: once)" in second
+    assert not first + third
+
+
+@pytest.mark.parametrize(
+    ("mib", "call_s", "free_mib", "is_cramped"),
+    [(4, 1e-5, 200, True), (4, 1e-5, 300, False), (4, 1e-3, 200, False), (257, 1e-5, 200, False)],
+)
+def test_a_short_call_knows_when_memory_alone_keeps_it_in_one_place(
+    monkeypatch, mib, call_s, free_mib, is_cramped
+):
+    import torch
+
+    from benchrun.cell.timers import placements
+
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free_mib << 20, 0))
+    args = ([torch.empty(mib << 20, dtype=torch.uint8)], 1)
+    assert not placements.lack_room(args, call_s)  # what is on the host never moves
+    monkeypatch.setattr(placements.arrays, "is_on_device", torch.is_tensor)
+    assert placements.lack_room(args, call_s) == is_cramped
+    assert len(placements.others(args, call_s)) == (7 if free_mib == 300 else 0)
 
 
 def test_an_import_that_hangs_is_not_waited_for_in_every_wave(tmp_path):

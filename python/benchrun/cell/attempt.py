@@ -169,6 +169,7 @@ class Attempt:
             inner=self._timer.inner,
             launches=self._timer.launches,
             shows_host=self._timer.shows_host,
+            lacks_room=self._timer.lacks_room,
         )
         self._channel.phase(Phase.TIME)
 

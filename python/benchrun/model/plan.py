@@ -122,5 +122,5 @@ class Plan:
     tune: bool
     explain: bool = False
     counters: Sequence[str] | None = None
-    overlap: int = 1
+    overlap: int | None = 1
     """How many rows may be on a device at once."""

@@ -15,8 +15,9 @@ pub enum Error {
     Plan(#[from] serde_json::Error),
     #[error("{0}")]
     DeviceLost(String),
+    /// With those of its failures that may be its own fault.
     #[error("a row ran short beside other rows")]
-    Crowded { has_failed: bool },
+    Crowded(Vec<crate::record::Failure>),
     #[error("the sweep was stopped")]
     Stopped,
 }

@@ -17,8 +17,8 @@ pub struct Plan {
     pub(crate) rows: Vec<Row>,
     pub(crate) tune: bool,
     pub(crate) explain: bool,
-    /// How many rows may be on a device at once.
-    pub(crate) overlap: usize,
+    /// How many rows may be on a device at once. None is as many as the cores allow.
+    pub(crate) overlap: Option<usize>,
     /// ncu's metrics. If it is empty, the default ones.
     pub(crate) counters: Option<Vec<String>>,
 }

@@ -133,7 +133,7 @@ pub struct Facts {
     pub timer: Option<String>,
     /// Whether its timer counts the host's time only because the call waits for the device.
     pub shows_host: bool,
-    /// Whether it is for want of memory that it cannot be captured.
+    /// Whether it is for want of memory that it cannot be captured, or is timed in one place.
     pub lacks_room: bool,
     pub clock_s: f64,
     pub cache: Option<String>,

@@ -82,6 +82,7 @@ class GraphTimer(DeviceTimer):
         """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
         if self.call.takes_copies and not self.method.inner:
             self._copies = placements.others(self.call.args, self.call_s)
+            self.lacks_room = not self._copies and placements.lack_room(self.call.args, self.call_s)
         graphs = self._capture_copies() if self._copies else []
         if not graphs:
             self._copies = []

@@ -18,16 +18,21 @@ _MOST_COPIED = 256 << 20
 
 def others(args: Arguments, call_s: float) -> list[Arguments]:
     """The placements besides `args` itself."""
-    tensors = [each.value for each in inputs.find(args) if arrays.is_array(each.value)]
-    if not tensors or not _are_movable(tensors):
-        return []
-    return copies(args, count(arrays.held_bytes(tensors), call_s) - 1)
+    size_bytes = _movable_bytes(args)
+    return [] if size_bytes is None else copies(args, count(size_bytes, call_s) - 1)
 
 
 def count(size_bytes: int, call_s: float) -> int:
     """In how many places a call is timed. A long one needs just one."""
-    is_small = size_bytes <= _MOST_COPIED and cuda.has_room_to_spare(_PLACEMENTS * size_bytes)
-    return _PLACEMENTS if is_small and call_s <= _SHORT_CALL_S else 1
+    is_moved = _is_worth_moving(size_bytes, call_s) and _has_room(size_bytes)
+    return _PLACEMENTS if is_moved else 1
+
+
+def lack_room(args: Arguments, call_s: float) -> bool:
+    """Whether it is only the card's free memory that keeps the call in one place."""
+    if (size_bytes := _movable_bytes(args)) is None:
+        return False
+    return _is_worth_moving(size_bytes, call_s) and not _has_room(size_bytes)
 
 
 def copies(args: Arguments, count: int) -> list[Arguments]:
@@ -38,6 +43,19 @@ def copies(args: Arguments, count: int) -> list[Arguments]:
     with torch.inference_mode(all(tensor.is_inference() for tensor in tensors)):
         snapshot = Snapshot(args)
         return [snapshot.copies() for _ in range(count)]
+
+
+def _movable_bytes(args: Arguments) -> int | None:
+    tensors = [each.value for each in inputs.find(args) if arrays.is_array(each.value)]
+    return arrays.held_bytes(tensors) if tensors and _are_movable(tensors) else None
+
+
+def _is_worth_moving(size_bytes: int, call_s: float) -> bool:
+    return size_bytes <= _MOST_COPIED and call_s <= _SHORT_CALL_S
+
+
+def _has_room(size_bytes: int) -> bool:
+    return cuda.has_room_to_spare(_PLACEMENTS * size_bytes)
 
 
 def _are_movable(tensors: list[arrays.Array]) -> bool:

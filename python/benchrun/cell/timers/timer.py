@@ -37,6 +37,8 @@ class Timer(abc.ABC):
     """Those of one call that it knows of."""
     shows_host = False
     """Whether the host's time is in its samples only because this call waits for the device."""
+    lacks_room = False
+    """Whether more free memory would have it time the call in more places."""
 
     def __init__(self, call: Call, method: Method) -> None:
         self.call, self.method = call, method

@@ -44,7 +44,6 @@ _COMPUTE_TYPES = {
 }
 # Raise it when unchanged code would read another time, so that `--resume` mixes no two methods.
 _GPU_TIMERS_REVISION = 4
-_MOST_OVERLAP = 6  # by default. Each row has a fork server, and the core's pool keeps this many
 
 
 class _Table(Generic[T]):
@@ -114,12 +113,10 @@ class Planner:
         extras = (options.tune, options.explain, options.counters, self._overlap())
         return Plan(devices, servers, work, rows, *extras)
 
-    def _overlap(self) -> int:
+    def _overlap(self) -> int | None:
         """A CPU gains nothing, and generated kernels often fail to build, which costs a rerun."""
-        if self._options.overlap or self._kind != "cuda" or self._options.strict:
-            return self._options.overlap or 1
-        cores_each = len(os.sched_getaffinity(0)) // len(self._devices)
-        return max(1, min(cores_each // 2, _MOST_OVERLAP))
+        is_left_to_core = self._kind == "cuda" and not self._options.strict
+        return self._options.overlap or (None if is_left_to_core else 1)
 
     def _cell(self, row: Row, impl: str, position: int) -> PlannedCell:
         if (row.bench, impl) not in self._shared:

@@ -16,7 +16,7 @@ mod tree;
 pub use cell::Limits;
 pub use gauge::{Gauge, Overflow};
 pub use machine::memory_budget_bytes;
-pub use pool::Pool;
+pub use pool::{MOST_IDLE, Pool};
 pub use report::{Ending, Report};
 pub use servers::Servers;
 pub use supervisor::Supervisor;

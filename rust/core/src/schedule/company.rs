@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use crate::card::Card;
 use crate::error::{Error, Result};
-use crate::process::{Ending, Report, Supervisor};
+use crate::process::{Report, Supervisor};
 use crate::record::{Failure, Phase, Status};
 
 pub struct Company {
@@ -62,21 +62,21 @@ impl Company {
 
     /// Gives up on a row that the others may have left short of something.
     pub fn vet<'r>(&self, reports: impl IntoIterator<Item = &'r Report>) -> Result<()> {
+        let (mut suspects, mut is_short) = (Vec::new(), false);
         for report in reports.into_iter().filter(|_| self.is_several()) {
-            let status = report.failure().map(|failure| failure.status);
-            let has_failed = report.failure().is_some_and(may_be_from_company);
-            let lacks_graph = matches!(report.ending, Some(Ending::Uncapturable(_)));
-            if has_failed || status == Some(Status::Oom) || (lacks_graph && report.facts.lacks_room)
-            {
-                return Err(Error::Crowded { has_failed });
-            }
+            let failure = report.failure();
+            suspects.extend(failure.filter(|f| may_be_from_company(f)).cloned());
+            is_short |= report.facts.lacks_room || failure.is_some_and(|f| f.status == Status::Oom);
+        }
+        if is_short || !suspects.is_empty() {
+            return Err(Error::Crowded(suspects));
         }
         Ok(())
     }
 }
 
 /// Other rows take time, and may hold a port or a file that this one's build needs.
-pub fn may_be_from_company(failure: &Failure) -> bool {
+fn may_be_from_company(failure: &Failure) -> bool {
     let is_building = matches!(failure.phase, Phase::Import | Phase::Build);
     failure.status == Status::Timeout || (failure.status == Status::Error && is_building)
 }
@@ -146,5 +146,19 @@ impl Drop for Hold<'_> {
     fn drop(&mut self) {
         self.count(0);
         self.change_to(Use::None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_whose_timer_lacks_room_is_timed_only_with_no_company() {
+        let mut report = Report::default();
+        assert!(Company::new(2, None).vet([&report]).is_ok());
+        report.facts.lacks_room = true;
+        assert!(Company::new(2, None).vet([&report]).is_err());
+        assert!(Company::new(1, None).vet([&report]).is_ok());
     }
 }

@@ -242,15 +242,15 @@ impl Shared {
         }
         let row = ticket.row;
         emit(&self.events, &Event::Started { device, row });
-        let had_failed = matches!(in_wave, Some(Err(Error::Crowded { has_failed: true })));
-        let measured = match in_wave {
-            Some(Ok(measured)) => measured,
-            _ => worker.measure(&self.plan.rows[row])?,
+        let (measured, suspects) = match in_wave {
+            Some(Ok(measured)) => (measured, Vec::new()),
+            Some(Err(Error::Crowded(suspects))) => {
+                (worker.measure(&self.plan.rows[row])?, suspects)
+            }
+            _ => (worker.measure(&self.plan.rows[row])?, Vec::new()),
         };
         let mut records = worker.conclude(&self.plan.rows[row], measured)?;
-        if had_failed {
-            waves::note_second_try(&mut records);
-        }
+        waves::note_second_try(&mut records, &suspects);
         if records.iter().any(|record| record.failure.is_some()) {
             self.stop.check()?; // whoever stopped us may have caused it, by signalling the cell too
         }

@@ -6,12 +6,13 @@ use std::{panic, thread};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::batches::MOST_ALIVE;
-use super::company::{Company, may_be_from_company};
+use super::company::Company;
 use super::worker::{Measured, Worker};
 use crate::card::Card;
 use crate::error::Result;
 use crate::plan::{Device, Plan, Row};
-use crate::record::Record;
+use crate::process::MOST_IDLE;
+use crate::record::{Failure, Record};
 
 /// Of all the rows of a wave.
 const MOST_CELLS: usize = 2 * MOST_ALIVE;
@@ -30,7 +31,9 @@ impl Width {
     pub fn new(plan: &Plan, device: &Device) -> Self {
         // Candidates fill the cores already, and a card that overflows has one row's budget.
         let is_shareable = !plan.tune && device.solitude.is_none() && device.overflow.is_none();
-        let most = if is_shareable { plan.overlap } else { 1 };
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let asked = plan.overlap.unwrap_or(usual(cores / plan.devices.len()));
+        let most = if is_shareable { asked } else { 1 };
         let allowed = getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |(soft, _)| soft as usize);
         Self {
             rows: most,
@@ -53,6 +56,11 @@ impl Width {
     }
 }
 
+/// For a device with this share of the cores. Each row has a fork server, which the pool is to keep.
+fn usual(cores: usize) -> usize {
+    (cores / 2).clamp(1, MOST_IDLE)
+}
+
 /// Each row has a worker of its own.
 pub fn measure<'a>(
     workers: &mut [Worker<'a>],
@@ -72,25 +80,36 @@ pub fn measure<'a>(
     })
 }
 
-/// For a row that failed in a wave. A fault that comes and goes must not pass in silence.
-pub fn note_second_try(records: &mut [Record]) {
-    if !records
-        .iter()
-        .flat_map(|r| &r.failure)
-        .any(may_be_from_company)
-    {
-        let text = "a cell of its row timed out or failed to build beside other rows, and not when \
-                    the row ran again alone; if it is just slow, raise --timeout, and if rows share \
-                    a port or a file, use --overlap 1";
+/// `suspects` are the row's failures in a wave. One that comes and goes must not pass in silence.
+pub fn note_second_try(records: &mut [Record], suspects: &[Failure]) {
+    let mut gone: Vec<_> = suspects.iter().collect();
+    for again in records.iter().flat_map(|record| &record.failure) {
+        // A message may name a process or a temporary file, so it need not be the same.
+        let alike = (0..gone.len()).filter(|&i| gone[i].status == again.status);
+        if let Some(index) = alike.max_by_key(|&i| gone[i].message == again.message) {
+            gone.remove(index);
+        }
+    }
+    if let Some(failure) = gone.first() {
+        let cause = failure.message.lines().next().unwrap_or_default();
+        let text = format!(
+            "a cell of its row failed beside other rows ({cause}), and not when the row ran again \
+             alone; if rows hinder each other, use --overlap 1"
+        );
         records
             .iter_mut()
-            .for_each(|r| r.warnings.push(text.into()));
+            .for_each(|r| r.warnings.push(text.clone()));
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_usual_wave_has_a_row_for_two_cores_up_to_six() {
+        assert_eq!([0, 3, 8, 64].map(usual), [1, 1, 4, 6]);
+    }
 
     #[test]
     fn a_wave_halves_when_a_row_runs_short_and_grows_back_to_its_limit() {
