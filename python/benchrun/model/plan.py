@@ -123,4 +123,4 @@ class Plan:
     explain: bool = False
     counters: Sequence[str] | None = None
     overlap: int | None = 1
-    """How many rows may be on a device at once."""
+    """How many rows may be on a device at once. None is as many as the cores allow."""
