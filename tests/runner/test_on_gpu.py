@@ -175,7 +175,8 @@ def test_a_card_that_stops_answering_stops_the_sweep(tmp_path):
     suite = write_suite(tmp_path, workload, f"axes.n = {[*range(1, 100)]}")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
     swept = sweep(suite, "--quick", device="cuda", env={"PYTHONPATH": path})
-    assert (swept.status, [cell["status"] for cell in swept.cells]) == (2, ["ok"])
+    assert (swept.status, {cell["status"] for cell in swept.cells}) == (2, {"ok"})
+    assert len(swept.cells) <= 6  # those that overlapped the first
     assert "has stopped answering" in swept.stderr
 
 

@@ -222,10 +222,10 @@ def test_a_short_call_knows_when_memory_alone_keeps_it_in_one_place(
 
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free_mib << 20, 0))
     args = ([torch.empty(mib << 20, dtype=torch.uint8)], 1)
-    assert not placements.lack_room(args, call_s)  # what is on the host never moves
+    assert placements.others(args, call_s) == []  # what is on the host never moves
     monkeypatch.setattr(placements.arrays, "is_on_device", torch.is_tensor)
-    assert placements.lack_room(args, call_s) == is_cramped
-    assert len(placements.others(args, call_s)) == (7 if free_mib == 300 else 0)
+    others = placements.others(args, call_s)
+    assert (others is None, len(others or [])) == (is_cramped, 7 if free_mib == 300 else 0)
 
 
 def test_an_import_that_hangs_is_not_waited_for_in_every_wave(tmp_path):

@@ -81,8 +81,8 @@ class GraphTimer(DeviceTimer):
     def _lengthen(self) -> None:
         """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
         if self.call.takes_copies and not self.method.inner:
-            self._copies = placements.others(self.call.args, self.call_s)
-            self.lacks_room = not self._copies and placements.lack_room(self.call.args, self.call_s)
+            others = placements.others(self.call.args, self.call_s)
+            self._copies, self.lacks_room = others or [], others is None
         graphs = self._capture_copies() if self._copies else []
         if not graphs:
             self._copies = []
@@ -153,7 +153,7 @@ class GraphTimer(DeviceTimer):
 
     def _use(self, graphs: list[_Graph]) -> None:
         """The first replay uploads a graph, so it is a later one whose launch is timed."""
-        self._timed = collections.deque(each.graph for each in graphs)
+        self._timed = [each.graph for each in graphs]
         self._own = graphs[-1]
         self._empty.graph.replay()
         for graph in [*self._timed, self._timed[0]]:
@@ -171,10 +171,16 @@ class GraphTimer(DeviceTimer):
         return self._arguments
 
     def with_calls(self, arguments: Arguments) -> float:
-        self._timed.rotate()
-        if len(self._timed) > 1 and not self.flush:
-            self._timed[0].replay()  # brings this placement into the cache
-        return self.streams.time(self._timed[0].replay, self._launch_s)
+        return self.streams.time(self._own.graph.replay, self._launch_s)
+
+    def timed(self) -> float:
+        """A wait after each placement's bracket would take a third of the sample."""
+        if len(self._timed) == 1:
+            return super().timed()
+        runs = 1 if self.flush else 2  # the first of two brings a placement into the cache
+        graphs = [each for own in self._timed for each in (*[own] * runs, self._empty.graph)]
+        seconds = self.streams.time_each([graph.replay for graph in graphs], self._launch_s)
+        return sum(seconds[runs - 1 :: runs + 1]) - sum(seconds[runs :: runs + 1])
 
     def place(self, arguments: Arguments) -> Placement:
         self._moved.rotate()

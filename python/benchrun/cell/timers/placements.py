@@ -16,23 +16,18 @@ _SHORT_CALL_S = 200e-6  # one call in each place then fills a sample
 _MOST_COPIED = 256 << 20
 
 
-def others(args: Arguments, call_s: float) -> list[Arguments]:
-    """The placements besides `args` itself."""
+def others(args: Arguments, call_s: float) -> list[Arguments] | None:
+    """The placements besides `args` itself. None if only the card's free memory rules them out."""
     size_bytes = _movable_bytes(args)
-    return [] if size_bytes is None else copies(args, count(size_bytes, call_s) - 1)
+    if size_bytes is None or not _is_worth_moving(size_bytes, call_s):
+        return []
+    return copies(args, _PLACEMENTS - 1) if _has_room(size_bytes) else None
 
 
 def count(size_bytes: int, call_s: float) -> int:
     """In how many places a call is timed. A long one needs just one."""
     is_moved = _is_worth_moving(size_bytes, call_s) and _has_room(size_bytes)
     return _PLACEMENTS if is_moved else 1
-
-
-def lack_room(args: Arguments, call_s: float) -> bool:
-    """Whether it is only the card's free memory that keeps the call in one place."""
-    if (size_bytes := _movable_bytes(args)) is None:
-        return False
-    return _is_worth_moving(size_bytes, call_s) and not _has_room(size_bytes)
 
 
 def copies(args: Arguments, count: int) -> list[Arguments]:

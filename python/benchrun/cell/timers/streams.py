@@ -1,6 +1,7 @@
 """Brackets device work with events, on every stream at once."""
 
-from collections.abc import Callable
+import collections
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -9,6 +10,7 @@ from ..call import Call
 
 _CYCLES_PER_S = 2e9  # no card is much faster, and a slower one only sleeps longer
 _LEAST_LEAD_S = 100e-6
+_LEAST_LATER_LEAD_S = 25e-6  # the host is ahead by then, and need only stay so
 _MOST_LEAD_S = 50e-3
 _JOIN_S = 4e-6  # joining idle streams takes 1.3 µs on an H100
 _HOST_GAP_S = 200e-6
@@ -21,7 +23,10 @@ def pause() -> None:
 
 class Streams:
     def __init__(self) -> None:
-        self._start, self._middle, self._end = (torch.cuda.Event(enable_timing=True) for _ in "abc")
+        self._brackets: collections.defaultdict[int, tuple[torch.cuda.Event, torch.cuda.Event]]
+        self._brackets = collections.defaultdict(_bracket)
+        self.was_queued_in_time = True
+        """Whether the device still slept when the host had queued the last bracket."""
         self._fork, self._join = torch.cuda.Event(), torch.cuda.Event()
         self._join.record()  # torch makes the event when it is first recorded
 
@@ -39,24 +44,28 @@ class Streams:
 
     def time(self, enqueue: Callable[[], object], host_s: float) -> float:
         """The device's time for the work. It sleeps through the `host_s` that launching takes."""
-        self._begin(host_s)
-        enqueue()
-        self._end.record()
-        self._end.synchronize()
-        return _seconds(self._start, self._end)
+        return self.time_each([enqueue], host_s)[0]
+
+    def time_each(self, enqueues: Sequence[Callable[[], object]], host_s: float) -> list[float]:
+        """As `time`, but the host queues them all before it waits."""
+        brackets = [self._brackets[index] for index in range(len(enqueues))]
+        for index, (start, end) in enumerate(brackets):
+            _sleep_through(host_s, _LEAST_LATER_LEAD_S if index else _LEAST_LEAD_S)
+            start.record()
+            enqueues[index]()
+            end.record()
+        self.was_queued_in_time = not start.query()
+        end.synchronize()
+        return [_seconds(*bracket) for bracket in brackets]
 
     def span(self, work: Callable[[], object]) -> float:
         """The time by the device's clock from before `work` until after it."""
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start, end = _bracket()
         start.record()
         work()
         end.record()
         end.synchronize()
         return _seconds(start, end)
-
-    def _begin(self, host_s: float) -> None:
-        torch.cuda._sleep(int(min(_LEAST_LEAD_S + 1.5 * host_s, _MOST_LEAD_S) * _CYCLES_PER_S))
-        self._start.record()
 
     def outlasts_current(self, call: Call, host_s: float) -> bool:
         """Whether the call leaves work running on another stream."""
@@ -71,17 +80,27 @@ class Streams:
         """How long other streams outlast the current one, and whether all was queued in time."""
         arguments = call.arguments()
         torch.cuda.synchronize()
-        self._begin(host_s + _HOST_GAP_S)
+        (start, end), (middle, _) = self._brackets[0], self._brackets[1]
+        _sleep_through(host_s + _HOST_GAP_S, _LEAST_LEAD_S)
+        start.record()
         self.fork()
         call.fn(*arguments)
-        self._middle.record()
+        middle.record()
         self.join()
         if not cuda.can_span_streams():
             torch.cuda.synchronize()
-        self._end.record()
-        was_queued_in_time = not self._start.query()
-        self._end.synchronize()
-        return _seconds(self._middle, self._end), was_queued_in_time
+        end.record()
+        was_queued_in_time = not start.query()
+        end.synchronize()
+        return _seconds(middle, end), was_queued_in_time
+
+
+def _bracket() -> tuple[torch.cuda.Event, torch.cuda.Event]:
+    return torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+
+
+def _sleep_through(host_s: float, least_s: float) -> None:
+    torch.cuda._sleep(int(min(least_s + 1.5 * host_s, _MOST_LEAD_S) * _CYCLES_PER_S))
 
 
 def _seconds(start: torch.cuda.Event, end: torch.cuda.Event) -> float:
