@@ -61,3 +61,14 @@ def test_another_library_shares_a_row_with_torch(tmp_path, where):
     assert swept[name]["timer"] == swept["torch"]["timer"]
     assert "no work" not in " ".join(swept[name]["warnings"])
     assert swept[name]["speedup"] < 20  # its dispatch alone would read as hundreds
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cache", ["warm", "cold"])
+def test_jax_does_not_pay_for_its_dispatch(tmp_path, cache):
+    """Both sines are bound by memory."""
+    pytest.importorskip("jax")
+    suite = f'[[bench]]\nworkload = "{CASES}:build"\nimpls = ["torch", "jax"]\nparams.size = 6144'
+    (tmp_path / "suite.toml").write_text(suite)
+    swept = sweep(tmp_path / "suite.toml", f"--cache={cache}", device="cuda")
+    assert swept["jax"]["speedup"] == pytest.approx(1, abs=0.1)

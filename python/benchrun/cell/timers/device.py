@@ -16,7 +16,7 @@ from .timer import Method, Timer
 
 _SPAN_S = 1.5e-3
 _MOST_CALLS = 200
-_MOST_DEFERRED_CALLS = 16  # JAX's dispatch waits for the device once 32 are in flight
+_MOST_DEFERRED_CALLS = 8  # from about a dozen on, JAX's dispatch has waited for the device
 _MOST_LAUNCHING_S = 20e-3
 _BRACKET_S = 300e-6  # what one pair of brackets costs beyond its work
 

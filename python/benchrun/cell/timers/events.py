@@ -1,6 +1,7 @@
 """Device time with no graph. The device sleeps while the host queues the calls."""
 
 import statistics
+import sys
 from collections.abc import Callable
 
 import torch
@@ -15,7 +16,7 @@ from .timer import Method
 # A flush, a fork and a join took 103 µs of the host beside an H200. With too short a sleep the
 # device waits for the host in the bracket that is subtracted, and the calls read too fast.
 _OUR_LAUNCHES_S = 150e-6
-_PROBED_CALLS, _PROBES = 8, 5
+_PROBED_CALLS, _PROBES = 6, 5
 
 
 class EventsTimer(DeviceTimer):
@@ -28,20 +29,41 @@ class EventsTimer(DeviceTimer):
         self._has_side_work = has_side_work
         self._handover_s = self._measure_handover() if has_side_work else 0.0
         self.calibrate()
+        if not method.inner:
+            self._shorten()
+
+    def _shorten(self) -> None:
+        """A host whose queue is full waits for the device, which then has to wait for the host."""
+        if self.calls > 1 and self._is_queued_in_time(1):
+            while self.calls > 1 and not self._is_queued_in_time(self.calls):
+                self.inner = self.calls = self.calls // 2
+
+    def _is_queued_in_time(self, calls: int) -> bool:
+        self._time(self._work(self.prepare()), calls)
+        return self.streams.was_queued_in_time
 
     def _measure_handover(self) -> float:
-        """What passing from the current stream to another and back adds: 2 to 4 µs on an H200."""
+        """What passing from the current stream to another and back adds: 1 to 7 µs on Hopper."""
+        on_side = self._on_all_streams(self._least_side_work())
+        on_side()  # JAX compiles it
+
+        def difference() -> float:
+            there = self._time(on_side, _PROBED_CALLS)[0]
+            return (there - self._time(pause, _PROBED_CALLS)[0]) / _PROBED_CALLS
+
+        return statistics.median(difference() for _ in range(_PROBES))
+
+    def _least_side_work(self) -> Callable[[], object]:
+        """JAX's own for a call of JAX's, since it puts events round each launch."""
+        if self.call.traits.is_deferred:
+            return sys.modules["jax"].numpy.zeros(1).__neg__  # type: ignore[no-any-return]
         side = torch.cuda.Stream()
 
         def on_side() -> None:
             with torch.cuda.stream(side):
                 pause()
 
-        def difference() -> float:
-            there = self._time(self._on_all_streams(on_side), _PROBED_CALLS)[0]
-            return (there - self._time(pause, _PROBED_CALLS)[0]) / _PROBED_CALLS
-
-        return statistics.median(difference() for _ in range(_PROBES))
+        return on_side
 
     def prepare(self) -> Arguments:
         self.release()
@@ -50,16 +72,18 @@ class EventsTimer(DeviceTimer):
         return arguments
 
     def with_calls(self, arguments: Arguments) -> float:
-        def work() -> object:
-            return self.call.fn(*arguments)
-
-        spanning = self._on_all_streams(work) if self._has_side_work else work
-        seconds, result = self._time(spanning, self.calls)
+        seconds, result = self._time(self._work(arguments), self.calls)
         self.last = (result, arguments)
         return seconds
 
     def without_calls(self) -> float:
         return self._time(lambda: None, self.calls)[0] + self.calls * self._handover_s
+
+    def _work(self, arguments: Arguments) -> Callable[[], object]:
+        def work() -> object:
+            return self.call.fn(*arguments)
+
+        return self._on_all_streams(work) if self._has_side_work else work
 
     def _on_all_streams(self, work: Callable[[], object]) -> Callable[[], object]:
         def spanning() -> object:
