@@ -57,6 +57,7 @@ def causes(*kernels, **fields):
         ("occupancy", [LOW | {"limited_by": "shared memory"}], [LOW | {"grid": [200, 1, 1]}]),
         ("tiny launches", [{"calls": 40}], [{"calls": 10}]),
         ("hidden copy", [COPY, {}], [COPY]),
+        ("hidden copy", [{"name": "memcpy32_post"}, {}], [{"name": "memcpy_of_mine"}, {}]),
         ("hidden copy", [COPY | {"time_s": 2e-5}, {}], [COPY | {"time_s": 1e-5}, {}]),
     ],
 )

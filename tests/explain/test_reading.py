@@ -141,6 +141,15 @@ def test_a_calls_launches_add_up_with_overlap_counted_once_and_write_back_shared
     assert (found, waits) == ([("a", 2, 17.6), ("b", 1, 4.4)], 1)
 
 
+@pytest.mark.parametrize(
+    ("call_s", "expected"), [(5.0, [2, 4, 1]), (10.0, [4, 4, 2]), (20.0, [4, 4, 2])]
+)
+def test_only_a_graphs_copy_loses_what_the_trace_added(call_s, expected):
+    traced = [("kernel", "memcpy32_post", 4), ("kernel", "memcpy_of_mine", 4), ("copy", "DtoD", 2)]
+    kernels = [dict(zip(("kind", "name", "time_s"), each, strict=True)) for each in traced]
+    assert [each["time_s"] for each in trace.with_true_copies(kernels, call_s)] == expected
+
+
 def test_a_trace_with_nothing_of_the_card_is_not_a_call_that_launches_nothing():
     with pytest.raises(Misuse, match="sees nothing on the card"):
         trace.read_device([event("user_annotation", trace._CALL, 0, 5)])

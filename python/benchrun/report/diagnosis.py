@@ -25,7 +25,7 @@ _LOW_OCCUPANCY = 0.25
 # Their makers chose large tiles on purpose, and a caller cannot change them.
 _LIBRARY = re.compile(r"nvjet|gemm|gemv2|cutlass|xmma|cublas|cudnn|fmha|flash::", re.IGNORECASE)
 _COPY = re.compile(
-    r"direct_copy_kernel|_copy_kernel_cuda"
+    r"direct_copy_kernel|_copy_kernel_cuda|^memcpy\d+(_post)?$"  # the last is a graph's
     r"|^aten::(contiguous|clone|to|type_as|reshape|flatten|copy_)$"  # listed only where they copied
 )
 

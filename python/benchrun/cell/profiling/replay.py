@@ -23,8 +23,8 @@ class Replay:
         self._host_s = launch_time(call)
         self._graphs: list[torch.cuda.CUDAGraph] = []
         # A graph's addresses are fixed, so it cannot take what each `setup` makes anew.
-        self._is_graph = in_graph and call.arguments() is call.args
-        if self._is_graph:
+        self.is_graph = in_graph and call.arguments() is call.args
+        if self.is_graph:
             self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
             torch.cuda.synchronize()
             with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
@@ -43,7 +43,7 @@ class Replay:
         torch.cuda._sleep(int(min(_LEAST_LEAD_S + 4 * self._host_s, _MOST_LEAD_S) * _CYCLES_PER_S))
 
     def launch(self, arguments: Arguments) -> None:
-        if self._is_graph:
+        if self.is_graph:
             self._one()
         else:
             self.call.fn(*arguments)
@@ -51,7 +51,7 @@ class Replay:
     def burst(self) -> tuple[Callable[[], object], int]:
         """A function that keeps the device busy with calls, and how many it makes."""
         count = min(int(_BURST_S / max(self.call_s, 1e-9)), _MOST_CALLS)
-        if self._is_graph and count > 1 and not self.call.case.setup:
+        if self.is_graph and count > 1 and not self.call.case.setup:
             return self._capture(count), count
         return lambda: self.launch(self.call.arguments()), 1
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import statistics
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -24,6 +25,7 @@ _MOST_HOST_CALLS = 64  # the early ones grow the heap, and their page faults can
 _SPAN_S = 0.05
 _KINDS = {"kernel": "kernel", "gpu_memcpy": "copy", "gpu_memset": "memset"}
 _WORK_OF_VIEWS = ("aten::copy_", "aten::_coalesce")  # what one calls where no view will do
+_GRAPH_COPY = re.compile(r"memcpy\d+(_post)?")
 _BLOCKING = ("cudaMemcpy", "cudaMemcpy2D", "cudaFree")
 
 
@@ -60,7 +62,21 @@ def on_device(replay: "Replay", *, is_cold: bool) -> tuple[list[Kernel], int]:
             with record_function(_DIRTY):
                 flush()
             torch.cuda.synchronize()
-    return read_device(events)
+    kernels, waits = read_device(events)
+    return with_true_copies(kernels, replay.call_s) if replay.is_graph else kernels, waits
+
+
+def with_true_copies(kernels: Sequence[Kernel], call_s: float) -> list[Kernel]:
+    """Tracing slows a graph's copies, by 7% on an H100, and may show them as the driver's kernels.
+
+    So each loses the share by which the launches together pass the call's untraced time.
+    """
+    scale = min(call_s / (_total_s(kernels) or math.inf), 1.0)
+    return [k | {"time_s": scale * k["time_s"]} if _is_copy(k) else k for k in kernels]
+
+
+def _is_copy(kernel: Kernel) -> bool:
+    return bool(kernel["kind"] == "copy" or _GRAPH_COPY.fullmatch(kernel["name"]))
 
 
 def read_device(events: Sequence[Event]) -> tuple[list[Kernel], int]:
