@@ -49,7 +49,7 @@ def test_each_edit_reruns_its_cells_whatever_it_breaks(tmp_path):
     (tmp_path / "base.py").write_text("def call(): pass")
     mine.write_text(SLEEPS.format("01"))
     with watching(suite) as after:
-        after()
+        assert "under --watch the default is --quick" in after()
         assert re.search(r"mine: .* -> .* ms, .*× slower", after(mine, SLEEPS.format("50")))
         assert "SyntaxError" in after(mine, "def call(")
         assert " ms -> crash" in after(mine, "import os\ncall = os.abort")

@@ -107,7 +107,7 @@ GRID_OPTIONS = (
 )
 CELL_OPTIONS = (
     Option("device", "auto (default), cpu, cuda, cuda:N[,N...] or cuda:all", "DEVICE"),
-    Option("quick", "the small grid, briefly sampled; a CPU's default"),
+    Option("quick", "the small grid, briefly sampled; the default on a CPU, or under --watch"),
     Option("full", "the whole grid; a GPU's default"),
     Option("baseline", "compare with this impl, in place of the suite's baseline", "IMPL"),
     Option(
