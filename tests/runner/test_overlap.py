@@ -9,10 +9,12 @@ import subprocess
 import pytest
 from support.processes import marked, new_mark
 from support.runner import COMMAND, records, sweep, wait_until, write_suite
+from support.suites import load_text
 
 from benchrun.machine.devices import Device
 from benchrun.sweep.options import Options
 from benchrun.sweep.plan.planner import Planner
+from benchrun.sweep.selection import Selection
 
 ROWS = 3
 GRID = f"axes.n = {list(range(ROWS))}\n"
@@ -189,6 +191,14 @@ def test_only_a_card_overlaps_by_default(monkeypatch, kind, options, rows):
     monkeypatch.setattr("benchrun.sweep.plan.planner.holds_context", lambda _: False)
     planner = Planner([Device(kind, "Model A", 0)], Options(**options), quick=True)
     assert planner.plan([]).overlap == rows
+
+
+@pytest.mark.parametrize(("name", "count"), [("CUDA_DEVICE_MAX_CONNECTIONS", 1), ("OTHER", 2)])
+def test_probes_share_a_fork_server_that_only_has_fewer_queues(tmp_path, name, count):
+    suite = load_text(tmp_path, f'[[bench]]\nworkload = "torch.nn:Identity"\nenv.{name} = 2')
+    selection = Selection([suite], options := Options(device="cpu"))
+    planner = Planner(selection.devices, options, quick=True)
+    assert len(planner.plan(list(map(planner.row, selection.rows))).servers) == count
 
 
 def test_a_fault_that_goes_is_named_beside_one_that_stays(tmp_path):

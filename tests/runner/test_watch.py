@@ -105,3 +105,10 @@ def test_bytecode_does_not_outlive_an_edit_within_its_second(tmp_path, monkeypat
         os.utime(size, (second := 4e9, second + n / 10))
         run = benchrun.run(suite, device="cpu", samples=1, out=tmp_path / str(n))
         assert run.results[0].metrics == {"n": n}
+
+
+@pytest.mark.parametrize(("words", "cells"), [([], 1), (["--full"], 3), (["--resume"], 3)])
+def test_a_card_gets_the_small_grid_unless_it_is_asked_for_more(tmp_path, words, cells):
+    suite = write_suite(tmp_path, "def build(n): ...", "axes.n = [1, 2, 3]\nquick.n = [1]")
+    command = [*COMMAND, suite, "--watch", "--list", "--device=cuda", *words]
+    assert subprocess.check_output(command, text=True).count(" n=") == cells

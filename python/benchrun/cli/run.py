@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from benchrun import _core
@@ -63,6 +64,10 @@ def carry_out(
 ) -> int:
     """Does what the sweep's options ask, and returns the exit status. `load` gives its suites."""
     from benchrun.sweep.selection import Selection
+
+    if args.watch and options.quick is None and not options.resume:
+        say("under --watch the default is --quick, the small grid; --full runs it all")
+        options = replace(options, quick=True)
 
     if args.list:
         _list(Selection(load(), options), args.format)

@@ -32,9 +32,6 @@ def watch(
     """
     # Always from before a file was read, so that an edit during a round starts another.
     digests: Digests = _now(map(os.path.realpath, names) if all(map(os.path.isfile, names)) else ())
-    if options.quick is None:
-        listener(Note("under --watch the default is --quick, the small grid; --full runs it all"))
-        options = replace(options, quick=True)
     is_first = True
     with contextlib.closing(Warmth()) as warmth:
         while True:

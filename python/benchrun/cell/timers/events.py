@@ -1,9 +1,12 @@
 """Device time with no graph. The device sleeps while the host queues the calls."""
 
+import functools
+import operator
 import statistics
 import sys
 from collections.abc import Callable
 
+import numpy
 import torch
 
 from .. import cuda
@@ -56,7 +59,7 @@ class EventsTimer(DeviceTimer):
     def _least_side_work(self) -> Callable[[], object]:
         """JAX's own for a call of JAX's, since it puts events round each launch."""
         if self.call.traits.is_deferred:
-            return sys.modules["jax"].numpy.zeros(1).__neg__  # type: ignore[no-any-return]
+            return functools.partial(operator.neg, sys.modules["jax"].device_put(numpy.zeros(1)))
         side = torch.cuda.Stream()
 
         def on_side() -> None:

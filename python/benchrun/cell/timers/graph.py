@@ -180,6 +180,8 @@ class GraphTimer(DeviceTimer):
         runs = 1 if self.flush else 2  # the first of two brings a placement into the cache
         graphs = [each for own in self._timed for each in (*[own] * runs, self._empty.graph)]
         seconds = self.streams.time_each([graph.replay for graph in graphs], self._launch_s)
+        if not self.streams.was_queued_in_time:
+            seconds = [self.streams.time(graph.replay, self._launch_s) for graph in graphs]
         return sum(seconds[runs - 1 :: runs + 1]) - sum(seconds[runs :: runs + 1])
 
     def place(self, arguments: Arguments) -> Placement:

@@ -4,7 +4,7 @@ import copy
 import json
 import os
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -33,6 +33,7 @@ _TOOL_VARIABLES = (
     "NV_COMPUTE_PROFILER_PERFWORKS_DIR",
     "NSYS_PROFILING_SESSION_ID",
 )
+_QUEUE_VARIABLES = ("CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_DEVICE_MAX_COPY_CONNECTIONS")
 # Not in a graph, where a copy becomes a memcpy node and reaches two thirds of an H200's bandwidth.
 _PROBE_SETTINGS = Settings(timeout_s=60.0, timer="events", cache="warm")
 # A pure read beats a copy by a tenth, and a product of zeros, which draws less power, beats one of
@@ -171,7 +172,7 @@ class Planner:
             digests["counters"] = fingerprint.digest(options.counters)
         return replace(job, spec=spec), self._server(bench.workload, env), digests
 
-    def _server(self, workload: Workload, env: dict[str, str]) -> int:
+    def _server(self, workload: Workload, env: Mapping[str, str]) -> int:
         if workload not in self._commands:
             self._commands[workload] = jobs.server_command(workload, self._kind, self._interpreter)
         return self._servers.number(Server(self._commands[workload], env))
@@ -179,7 +180,10 @@ class Planner:
     def _own(self, workload: Workload, inner: int | None = None) -> PlannedCell:
         settings = replace(_PROBE_SETTINGS, inner=inner)
         job = jobs.job(workload, _PROBES.parent, settings, kind=self._kind, quick=True)
-        return PlannedCell(workload.function, self._jobs.number(job), self._server(workload, {}))
+        # Only a context's queues may differ from the usual, and sharing a server saves an import.
+        envs = (server.env for server in self._servers.entries)
+        env = next((e for e in envs if all(name in _QUEUE_VARIABLES for name in e)), {})
+        return PlannedCell(workload.function, self._jobs.number(job), self._server(workload, env))
 
     def _companion(self, device: Device) -> PlannedCell | None:
         is_watched = any(name in os.environ for name in _TOOL_VARIABLES)
