@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 
 import benchrun
+from benchrun.suite.callables import parcel
 
 BRIEF = {"samples": 3}
 LOCK = threading.Lock()
@@ -103,6 +104,16 @@ def test_strides_aliases_and_the_callers_switches_arrive():
             assert benchrun.bench(int, metrics=facts, **BRIEF).results[0].metrics == facts()
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+def test_the_number_of_threads_is_set_only_if_it_differs(monkeypatch):
+    counts, present = [], torch.get_num_threads()
+    monkeypatch.setattr(torch, "set_num_threads", counts.append)
+    parcel.use_threads(present)
+    assert counts == []
+    monkeypatch.setattr(torch, "get_num_threads", lambda: present + 1)
+    run = benchrun.bench(int, metrics=lambda: {"threads": torch._C.get_num_threads()}, **BRIEF)
+    assert run.results[0].metrics == {"threads": present + 1}
 
 
 @pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.uint16, torch.bool, torch.complex64])

@@ -49,6 +49,14 @@ def unpack(path: str) -> Parcel:
     return parcel
 
 
+def use_threads(count: int) -> None:
+    """Setting even the present count makes MKL use all of them, on the smallest inputs too."""
+    import torch
+
+    if count != torch.get_num_threads():
+        torch.set_num_threads(count)
+
+
 class Globals(NamedTuple):
     """Those of functions that travel by value. Dynamo imports them, so they get a module."""
 

@@ -20,7 +20,6 @@ _JIT_OPTIONS = "do_not_specialize do_not_specialize_on_alignment debug noinline 
 _SWITCHES = [
     ("get_default_dtype", "set_default_dtype"),
     ("is_grad_enabled", "set_grad_enabled"),
-    ("get_num_threads", "set_num_threads"),
     ("get_deterministic_debug_mode", "set_deterministic_debug_mode"),
     ("get_float32_matmul_precision", "set_float32_matmul_precision"),
     ("_C._get_cudnn_allow_tf32", "_C._set_cudnn_allow_tf32"),
@@ -37,6 +36,7 @@ def switches() -> Iterator[Callable[[], object]]:
     """Calls that set torch's global switches as they are here."""
     if (torch := sys.modules.get("torch")) is None:
         return
+    yield partial(parcel.use_threads, torch.get_num_threads())
     for get, put, *key in _SWITCHES:
         try:
             value = operator.attrgetter(get)(torch)(*key)
