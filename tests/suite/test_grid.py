@@ -8,6 +8,7 @@ from support.suites import BENCH, EXAMPLE, cells, load_text, toml
 
 from benchrun.errors import BenchrunError
 from benchrun.model.suite import Row
+from benchrun.suite.choices import parse_choices
 from benchrun.suite.grid import expand, parse_shard, shard
 
 TWO_BENCHES = EXAMPLE + BENCH + 'name = "other"\nimpls = ["torch", "cute"]\naxes.m = [1]'
@@ -169,6 +170,15 @@ def test_a_shard_counts_from_one():
     for text in ["0/3", "4/3", "2", "-1/3", "1/0", "a/b"]:
         with pytest.raises(ValueError, match="I from 1 to N"):
             parse_shard(text)
+
+
+@pytest.mark.parametrize(
+    ("given", "meant"),
+    [("8,192", ["8192"]), ("512,32,768", ["32768"]), ("8, 192", []), ("64,128,256,512", [])],
+)
+def test_set_notes_a_common_size_that_a_comma_has_cut_in_two(given, meant):
+    (choice,) = parse_choices([f"x={given}"], option="--set").values()
+    assert [note.split()[-1] for note in choice.comma_notes()] == meant
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ _STRING = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
 _QUOTED_WORD = re.compile(rf"\s*(?:{_STRING})\s*(?=,|\Z)")
 _NESTING = re.compile(rf"{_STRING}|[\[\]{{}}]")
 _GROUPED = re.compile(r"[+-]?(0|[1-9]\d*),0\d\S*")
+_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[1-9][0-9]{2}")
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
 )
@@ -42,6 +43,14 @@ class Choice:
     @property
     def has_tables(self) -> bool:
         return all(text.startswith("{") for text in self.texts)
+
+    def comma_notes(self) -> Iterator[str]:
+        """8,192 may well be two values, so it is not refused."""
+        for text in self.texts:
+            for before, word in itertools.pairwise(_split(text)):
+                pair = f"{before},{word}"
+                if _THOUSANDS.fullmatch(pair) and pair in text and int(before + word) % 1024 == 0:
+                    yield f"{self.shown}: {pair} is two values; for one, write {before}{word}"
 
     def values(self, known: Sequence[Any], *, strict: bool = True) -> dict[str, Any]:
         """Each word with its value, typed like those `known`.

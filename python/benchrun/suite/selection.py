@@ -44,7 +44,8 @@ def select(
     selector.check_names(bench for _, bench in benches)
     grids = [grid for suite, bench in benches if (grid := selector.narrow(suite, bench))]
     selector.check_values()
-    return grids, selector.notes
+    commas = [note for choice in choices.values() for note in choice.comma_notes()]
+    return grids, commas + selector.notes
 
 
 @dataclass
