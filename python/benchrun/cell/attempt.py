@@ -20,6 +20,7 @@ from .profiling import arithmetic, host
 from .script import FUNCTION
 from .sources import Sources
 from .timers.choice import choose
+from .timers.cores import Cores
 from .timers.starvation import Starvation
 from .timers.timer import Timer
 from .workload import Workload, seed_generators
@@ -32,6 +33,7 @@ class Attempt:
     call: Call
     _checker: Checker
     _timer: Timer
+    _cores: Cores
 
     def __init__(
         self, channel: Channel, answer_fds: Sequence[int], await_command: Callable[[], object] = str
@@ -172,8 +174,11 @@ class Attempt:
             lacks_room=self._timer.lacks_room,
         )
         self._channel.phase(Phase.TIME)
+        self._cores = Cores()
 
-    def sample(self) -> None:
+    def sample(self, core: int | None) -> None:
+        if not cuda.is_active():
+            self._cores.move_to(core)
         by_host = (
             self._starvation.watching if self._timer.name == "wall" else contextlib.nullcontext
         )

@@ -46,7 +46,10 @@ pub enum Command<'a> {
     WarmUp {
         timer: Option<&'a str>,
     },
-    Sample,
+    Sample {
+        /// The CPU core on which this round's cells begin.
+        core: Option<usize>,
+    },
     /// Under `--strict`: make calls for this long, and report it as `Facts::clock_s`.
     ReadClock {
         least_s: f64,

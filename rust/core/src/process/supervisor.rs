@@ -105,7 +105,7 @@ impl<'a> Supervisor<'a> {
         self.send(index, command)?;
         self.settle(!matches!(
             command,
-            Command::Sample | Command::ReadClock { .. }
+            Command::Sample { .. } | Command::ReadClock { .. }
         ))
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use nix::sched::sched_getcpu;
 use serde_json::Map;
 
 use super::answers::Answers;
@@ -26,11 +27,13 @@ impl<'a> Executor<'a> {
         let start = Instant::now();
         let mut next_reading = start;
         loop {
+            let core = sched_getcpu().ok(); // which is free while this thread waits
+            let sample = Command::Sample { core };
             if let Some(companion) = &mut companion {
-                companion.run(0, &Command::Sample)?;
+                companion.run(0, &sample)?;
             }
             for &index in &order {
-                supervisor.run(index, &Command::Sample)?;
+                supervisor.run(index, &sample)?;
             }
             order.reverse();
             let sound: Vec<_> = supervisor.reports().filter(|r| r.is_ok()).collect();
