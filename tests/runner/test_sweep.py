@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import re
 import statistics
 import subprocess
 import sys
@@ -102,6 +103,21 @@ def test_counts_can_be_fixed_and_setup_runs_before_every_call_untimed(tmp_path):
     assert (few["samples_s"], many["samples_s"]) == ([2**-8] * 2, [2**-8] * 4)
     added = many["metrics"]["log"].removeprefix(few["metrics"]["log"])
     assert added == "sc" * (5 + 2 * (1 + 3))
+
+
+def test_one_stall_does_not_decide_how_many_calls_a_sample_has(tmp_path):
+    workload = """
+        import sys, time
+        now, stalls = [0.0], [2**-7]
+        time.perf_counter = lambda: now[0]
+        def call():
+            is_timer = sys._getframe(1).f_code.co_filename.endswith("wall.py")
+            now[0] += 2**-16 + (stalls.pop() if is_timer and stalls else 0)
+        def build():
+            return Case(call, check=False, metrics=lambda: {"stalls_left": len(stalls)})
+    """
+    (cell,) = sweep(write_suite(tmp_path, workload), "--full", "--samples=2").cells
+    assert (cell["inner"], cell["metrics"]["stalls_left"]) == (int(6e-3 * 2**16), 0)
 
 
 def test_repeats_use_fresh_processes_and_their_spread_widens_the_interval(tmp_path):
@@ -290,3 +306,15 @@ def test_the_runner_imports_neither_torch_nor_polars(tmp_path):
     command = [sys.executable, "-c", script, write_suite(tmp_path, NOTHING), "--device=cpu"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_syntax_error_is_shown_without_the_runners_frames(tmp_path):
+    (cell,) = sweep(write_suite(tmp_path, "def build(:")).cells
+    assert re.findall(r'File ".*/(.*)"', cell["failure"]["stack"]) == ["suite_workload.py"]
+
+
+def test_a_missing_card_is_traced_to_the_suite_that_asks_for_it(tmp_path):
+    suite = write_suite(tmp_path, "def build(): ...", run='device = "cuda"')
+    for words, is_traced in ([], True), (["--device=cuda"], False):
+        refused = benchrun(suite, *words, env={"CUDA_VISIBLE_DEVICES": ""}, cwd=tmp_path)
+        assert (refused.returncode, "a suite's `device`" in refused.stderr) == (2, is_traced)

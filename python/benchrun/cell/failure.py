@@ -80,7 +80,8 @@ def _user_traceback(error: BaseException) -> str:
     """If no frame is the user's, as when a kernel's fault shows at our sync, all are kept."""
     report = traceback.TracebackException.from_exception(error)
     ours = (_OWN_FOLDER, "<frozen importlib")
-    if theirs := [frame for frame in report.stack if not frame.filename.startswith(ours)]:
+    theirs = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+    if theirs or isinstance(error, SyntaxError):  # which names its own place
         report.stack[:] = theirs
     return "".join(report.format()).rstrip()
 

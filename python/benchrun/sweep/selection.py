@@ -52,7 +52,12 @@ class Selection:
 
     def devices_of(self, suite: Suite) -> list[Device]:
         """Looked for only when needed, so that a login node can list a GPU's cells."""
-        return self.find(suite.device, allow_mixed=self.options.allow_mixed_devices)
+        try:
+            return self.find(suite.device, allow_mixed=self.options.allow_mixed_devices)
+        except BenchrunError as error:
+            if self.options.device is None and suite.device != "auto":
+                error.add_note("a suite's `device` asks for it")
+            raise
 
     def is_quick(self, suite: Suite) -> bool:
         if self.options.quick is not None:

@@ -10,6 +10,7 @@ from ..call import Arguments, Call
 from .timer import Method, Timer
 
 _SPAN_S = 6e-3
+_LONGEST_STALL_S = 25e-3  # as when a pool's threads wake. One must not pass for the call's time
 _MOST_CALLS = 100_000
 _MOST_COPIES = 1024
 _NEGLIGIBLE_BYTES = 1 << 16
@@ -33,17 +34,22 @@ class WallTimer(Timer):
         self._fn = call.fn
         if call.traits.is_deferred and not cuda.is_active():  # nothing else would wait for it
             self._fn = lambda *arguments: call.finished(call.fn(*arguments))
-        start, count = time.perf_counter(), 0
-        while not count or (time.perf_counter() - start < _SPAN_S / 6 and count < 1000):
-            self.untimed()
-            count += 1
-        cuda.synchronize()
-        self.call_s = (time.perf_counter() - start) / count
+        self.call_s = self._rough_s()
+        if self.call_s < _LONGEST_STALL_S:
+            self.call_s = min(self.call_s, self._rough_s())
         self.inner = self.calls_to_fill(_SPAN_S, self.call_s, _MOST_CALLS)
         if method.is_cold:
             self._make_cold(built_device_bytes)
         if self.call_s < _SPAN_S:
             self.watched(None)
+
+    def _rough_s(self) -> float:
+        start, count = time.perf_counter(), 0
+        while not count or (time.perf_counter() - start < _SPAN_S / 6 and count < 1000):
+            self.untimed()
+            count += 1
+        cuda.synchronize()
+        return (time.perf_counter() - start) / count
 
     def _make_cold(self, built_device_bytes: int) -> None:
         from ..checks.values import arrays, inputs
