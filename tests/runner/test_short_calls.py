@@ -13,9 +13,9 @@ from benchrun.sweep.plan import companion
 
 # The wall timer passes for the graph timer, and reads `us` for a call of `launches` kernels.
 WORKLOAD = """
-import os, sys
+import dataclasses, os, sys
 
-def build(impl, us=2, launches=1):
+def build(impl, us=2, launches=1, cold=False):
     def sample(self, watch):
         with open(os.environ.get("FAKE_LAUNCHES", os.devnull), "a") as launched:
             print(impl, file=launched)
@@ -24,6 +24,11 @@ def build(impl, us=2, launches=1):
         if name.endswith("cell.timers.wall"):
             timer = module.WallTimer
             timer.name, timer.launches, timer.sample = "graph", launches, sample
+            if cold:
+                timer._make_cold, start = lambda *_: None, timer.__init__
+                timer.__init__ = lambda self, call, method, *rest: start(
+                    self, call, dataclasses.replace(method, is_cold=True), *rest
+                )
     if impl == "absent":
         raise benchrun.Skip("not here")
     return Case(int, check=False)
@@ -96,7 +101,14 @@ def test_an_interval_allows_for_each_launch(tmp_path):
     assert times == pytest.approx(expected)
 
 
-def test_so_does_that_between_two_impls_of_one_side_of_ab(tmp_path):
+def test_and_for_each_call_from_a_cold_cache(tmp_path):
+    bench = 'impls = ["a", "b"]\nparams = {us=5, cold=true}\naxes.launches = [1, 3, 0]'
+    cells = sweep(write_suite(tmp_path, WORKLOAD, bench), "--samples=6").cells[1::2]
+    expected = [math.hypot(0.003, 0.04, 0.01), math.hypot(0.003, 0.04, 0.03), 0.003]
+    assert [math.log(cell["speedup_ci"][1]) for cell in cells] == pytest.approx(expected)
+
+
+def test_so_does_the_interval_between_two_impls_of_one_side_of_ab(tmp_path):
     suite, out = write_suite(tmp_path, WORKLOAD, 'impls = ["a", "b"]'), tmp_path / "out"
     benchrun("ab", suite, "--against", sys.executable, "--device=cpu", "--samples=6", "--out", out)
     high = records(out / "new")[1]["speedup_ci"][1]

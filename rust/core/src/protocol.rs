@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::record::{Check, Kernel, Phase, Status};
-use crate::stats::median;
+use crate::stats::{device_spread, median};
 
 /// A fork server greets with this, and `benchrun.cell.channel.PROTOCOL` equals it.
 pub const VERSION: u32 = 1;
@@ -155,12 +155,9 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// How long one of its launches lasts on average. For ever, if the host's clock timed it.
-    pub fn launch_s(&self, samples_s: &[f64]) -> f64 {
-        match self.launches {
-            0 => f64::INFINITY,
-            launches => median(samples_s) * self.units.unwrap_or(1.0) / f64::from(launches),
-        }
+    pub fn device_spread(&self, samples_s: &[f64]) -> f64 {
+        let call_s = median(samples_s) * self.units.unwrap_or(1.0);
+        device_spread(call_s, self.launches, self.cache.as_deref() == Some("cold"))
     }
 }
 

@@ -43,9 +43,7 @@ fn sampled(rng: &mut Rng, noise: Noise, rule: StoppingRule, round_s: f64) -> [Ve
         }
         order.reverse();
         let elapsed_s = samples[0].len() as f64 * round_s;
-        if rule.is_met(&[&samples[0], &samples[1]], true, elapsed_s, |_| {
-            f64::INFINITY
-        }) {
+        if rule.is_met(&[&samples[0], &samples[1]], true, elapsed_s, |_| 0.0) {
             return samples;
         }
     }
@@ -146,7 +144,7 @@ fn short_launches_are_not_sampled_beyond_what_their_processes_differ_by() {
     let (steady, drifting) = ([1.0; 24], [[0.99; 12], [1.01; 12]].concat());
     let cells = [&steady[..], &drifting];
     for has_baseline in [true, false] {
-        let is_met = |launch_s| StoppingRule::FULL.is_met(&cells, has_baseline, 0.0, |_| launch_s);
-        assert!(is_met(2e-6) && !is_met(20e-6));
+        let is_met = |spread| StoppingRule::FULL.is_met(&cells, has_baseline, 0.0, |_| spread);
+        assert!(is_met(0.025) && !is_met(0.0025));
     }
 }

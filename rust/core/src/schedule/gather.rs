@@ -55,9 +55,9 @@ fn samples(attempts: &[Attempt]) -> Vec<&[f64]> {
     attempts.iter().map(|a| &a.report.samples_s[..]).collect()
 }
 
-fn launch_s(attempts: &[Attempt]) -> f64 {
+fn spread(attempts: &[Attempt]) -> f64 {
     let facts = &attempts[0].report.facts;
-    facts.launch_s(&samples(attempts).concat())
+    facts.device_spread(&samples(attempts).concat())
 }
 
 /// A cell is not repeated once it fails, so the last of `attempts` gives its status.
@@ -114,7 +114,7 @@ pub fn record(row: &Row, device: &Device, task: &Task, attempts: &[Attempt]) -> 
     }
     if status == Status::Ok {
         let repeats = samples(attempts);
-        let time = stats::time(&repeats).of_launches(launch_s(attempts), repeats.len());
+        let time = stats::time(&repeats).widened(spread(attempts), repeats.len());
         let all = repeats.concat();
         record.median_s = Some(time.value);
         let is_starved = attempts.iter().any(|a| a.report.facts.is_starved);
@@ -172,7 +172,7 @@ pub fn add_speedups(records: &mut [Record], attempts: &[Vec<Attempt>], device: &
                 stats::time(&samples(own)),
             )
         });
-        let speedup = speedup.of_launches(launch_s(&attempts[0]).min(launch_s(own)), own.len());
+        let speedup = speedup.widened(spread(&attempts[0]).max(spread(own)), own.len());
         record.speedup = Some(speedup.value);
         let is_starved = [record.starved, baseline.starved].contains(&Some(true));
         record.speedup_ci = speedup.interval().filter(|_| !is_starved);

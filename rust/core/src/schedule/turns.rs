@@ -37,13 +37,13 @@ impl<'a> Executor<'a> {
             }
             order.reverse();
             let sound: Vec<_> = supervisor.reports().filter(|r| r.is_ok()).collect();
-            let launch_s = |i: usize| sound[i].facts.launch_s(&sound[i].samples_s);
+            let spread = |i: usize| sound[i].facts.device_spread(&sound[i].samples_s);
             let samples: Vec<&[f64]> = sound.iter().map(|report| &report.samples_s[..]).collect();
             let has_baseline = rules.has_baseline && supervisor.report(0).is_ok();
             let elapsed_s = start.elapsed().as_secs_f64();
             let is_enough = rules
                 .stopping
-                .is_met(&samples, has_baseline, elapsed_s, launch_s);
+                .is_met(&samples, has_baseline, elapsed_s, spread);
             if let Some(card) = &self.card
                 && (is_enough || Instant::now() >= next_reading)
             {

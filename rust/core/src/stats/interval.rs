@@ -7,6 +7,8 @@ use super::order::median;
 pub const PROCESS_SPREAD: f64 = 0.003;
 /// On a GPU they also differ by this for each launch: a 1.4 µs add has read 3.5% off its twin.
 const LAUNCH_SPREAD_S: f64 = 0.05e-6;
+/// And by this for each call from a cold cache: twice the rms gap of 100 twins on an H200.
+const COLD_SPREAD_S: f64 = 0.2e-6;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
@@ -16,9 +18,9 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// Allows for what `repeats` processes differ by, where a launch lasts `launch_s` on average.
-    pub fn of_launches(self, launch_s: f64, repeats: usize) -> Self {
-        let spread = launch_spread(launch_s) / (repeats as f64).sqrt();
+    /// Allows for a [`device_spread`], over `repeats` processes.
+    pub fn widened(self, spread: f64, repeats: usize) -> Self {
+        let spread = spread / (repeats as f64).sqrt();
         Self {
             half_width: self.half_width.map(|rest| rest.hypot(spread)),
             ..self
@@ -31,9 +33,14 @@ impl Estimate {
     }
 }
 
-/// What two processes differ by, where a launch lasts `launch_s` on average.
-pub(super) fn launch_spread(launch_s: f64) -> f64 {
-    LAUNCH_SPREAD_S / launch_s.max(LAUNCH_SPREAD_S)
+/// What two processes differ by on a GPU, as a share of the call. The host's clock gives no launches.
+pub fn device_spread(call_s: f64, launches: u32, is_cold: bool) -> f64 {
+    if launches == 0 {
+        return 0.0;
+    }
+    let cold_s = if is_cold { COLD_SPREAD_S } else { 0.0 };
+    let spread_s = cold_s.hypot(LAUNCH_SPREAD_S * f64::from(launches));
+    spread_s / call_s.max(spread_s)
 }
 
 /// The median time, from the samples of each repeat.
@@ -95,10 +102,14 @@ mod tests {
     #[test]
     fn the_shorter_its_launches_the_less_an_interval_claims() {
         let twin = paired_speedup(&[(&[0.965; 24], &[1.0; 24])]);
-        let high = |launch_s, repeats| twin.of_launches(launch_s, repeats).interval().unwrap()[1];
-        assert!(high(1.4e-6, 1) > 1.0 && high(1.4e-6, 4) < 0.985);
-        assert!(high(20e-6, 1) < 0.965 * 1.004);
-        assert_eq!(high(f64::INFINITY, 1), twin.interval().unwrap()[1]);
+        let high = |call_s, is_cold, repeats| {
+            let spread = device_spread(call_s, 1, is_cold);
+            twin.widened(spread, repeats).interval().unwrap()[1]
+        };
+        assert!(high(1.4e-6, false, 1) > 1.0 && high(1.4e-6, false, 4) < 0.985);
+        assert!(high(5e-6, true, 1) > 1.0 && high(5e-6, false, 1) < 0.98);
+        assert!(high(20e-6, false, 1) < 0.965 * 1.004);
+        assert_eq!(device_spread(0.0, 0, true), 0.0);
     }
 
     #[test]

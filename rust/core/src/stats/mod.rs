@@ -10,7 +10,9 @@ mod stopping;
 
 pub use change::{Change, Changes, Matched, Verdict, changes};
 pub use confirm::{confirm, is_suspect};
-pub use interval::{Estimate, PROCESS_SPREAD, paired_speedup, time, unpaired_speedup};
+pub use interval::{
+    Estimate, PROCESS_SPREAD, device_spread, paired_speedup, time, unpaired_speedup,
+};
 pub use order::{median, p90};
 pub use steps::{Series, Step, steps};
 pub use stopping::StoppingRule;

@@ -1,9 +1,9 @@
 //! When a row has been sampled enough.
 
-use super::interval::{launch_spread, ratios, sampling_error};
+use super::interval::{ratios, sampling_error};
 
 /// Sampling further is no use once its error is near the spread between processes. That of short
-/// launches comes on top.
+/// calls comes on top.
 const TIGHT: f64 = 0.004;
 /// No budget cuts a row shorter than this.
 const FEWEST_ROUNDS: usize = 6;
@@ -36,7 +36,7 @@ impl StoppingRule {
     }
 
     /// `cells` have one sample from each round. If `has_baseline`, it is the first of them.
-    /// `launch_s` is how long a launch of the cell at an index lasts on average.
+    /// `spread` is the `device_spread` of the cell at an index.
     ///
     /// The interval is looked at only when the rounds have doubled. Each look is a chance to stop
     /// on an interval that is narrow by luck.
@@ -45,7 +45,7 @@ impl StoppingRule {
         cells: &[&[f64]],
         has_baseline: bool,
         elapsed_s: f64,
-        launch_s: impl Fn(usize) -> f64,
+        spread: impl Fn(usize) -> f64,
     ) -> bool {
         let Some(rounds) = cells.first().map(|samples| samples.len()) else {
             return true;
@@ -58,14 +58,14 @@ impl StoppingRule {
         if rounds % self.first_look != 0 || !(rounds / self.first_look).is_power_of_two() {
             return false;
         }
-        let is_tight = |values: &[f64], launch_s| {
-            sampling_error(values).is_some_and(|e| e <= TIGHT.hypot(launch_spread(launch_s)))
+        let is_tight = |values: &[f64], spread| {
+            sampling_error(values).is_some_and(|e| e <= TIGHT.hypot(spread))
         };
         if has_baseline && cells.len() > 1 {
-            let shorter_s = |i| launch_s(0).min(launch_s(i));
-            (1..cells.len()).all(|i| is_tight(&ratios(cells[0], cells[i]), shorter_s(i)))
+            let wider = |i| spread(0).max(spread(i));
+            (1..cells.len()).all(|i| is_tight(&ratios(cells[0], cells[i]), wider(i)))
         } else {
-            (0..cells.len()).all(|i| is_tight(cells[i], launch_s(i)))
+            (0..cells.len()).all(|i| is_tight(cells[i], spread(i)))
         }
     }
 }
