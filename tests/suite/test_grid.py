@@ -174,7 +174,7 @@ def test_a_shard_counts_from_one():
 
 @pytest.mark.parametrize(
     ("given", "meant"),
-    [("8,192", ["8192"]), ("512,32,768", ["32768"]), ("8, 192", []), ("64,128,256,512", [])],
+    [("8,192", ["8192"]), ("512,32,768", ["32768"]), ("8, 192", []), ("64,512,128,256", [])],
 )
 def test_set_notes_a_common_size_that_a_comma_has_cut_in_two(given, meant):
     (choice,) = parse_choices([f"x={given}"], option="--set").values()

@@ -176,7 +176,7 @@ class Attempt:
         self._channel.phase(Phase.TIME)
         self._cores = Cores()
 
-    def sample(self, core: int | None) -> None:
+    def sample(self, core: int | None = None) -> None:
         if not cuda.is_active():
             self._cores.move_to(core)
         by_host = (

@@ -48,9 +48,9 @@ class Choice:
         """8,192 may well be two values, so it is not refused."""
         for text in self.texts:
             for before, word in itertools.pairwise(_split(text)):
-                pair = f"{before},{word}"
-                if _THOUSANDS.fullmatch(pair) and pair in text and int(before + word) % 1024 == 0:
-                    yield f"{self.shown}: {pair} is two values; for one, write {before}{word}"
+                pair, whole = f"{before},{word}", before + word
+                if _THOUSANDS.fullmatch(pair) and pair in text and int(whole).bit_count() == 1:
+                    yield f"{self.shown}: {pair} is two values; for one, write {whole}"
 
     def values(self, known: Sequence[Any], *, strict: bool = True) -> dict[str, Any]:
         """Each word with its value, typed like those `known`.

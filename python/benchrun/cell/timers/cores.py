@@ -1,5 +1,6 @@
 """Brings a round's cells to one CPU core. Cores differ in speed, and each would keep its own."""
 
+import contextlib
 import os
 import time
 
@@ -16,8 +17,9 @@ class Cores:
         """It is not pinned there, or the threads and processes that it starts would be too."""
         allowed = os.sched_getaffinity(0)
         if core in allowed and not self._is_parallel():
-            os.sched_setaffinity(0, {core})
-            os.sched_setaffinity(0, allowed)
+            with contextlib.suppress(OSError):  # a seccomp filter may forbid it
+                os.sched_setaffinity(0, {core})
+                os.sched_setaffinity(0, allowed)
 
     def _is_parallel(self) -> bool:
         """Its caller could then land on the core of one of its own workers."""
