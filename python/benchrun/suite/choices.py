@@ -47,9 +47,8 @@ class Choice:
     def comma_notes(self) -> Iterator[str]:
         """8,192 may well be two values, so it is not refused."""
         for text in self.texts:
-            for before, word in itertools.pairwise(_split(text)):
-                pair, whole = f"{before},{word}", before + word
-                if _THOUSANDS.fullmatch(pair) and pair in text and int(whole).bit_count() == 1:
+            for pair, _ in _pairs_like(_THOUSANDS, text):
+                if (whole := int(pair.replace(",", ""))).bit_count() == 1:
                     yield f"{self.shown}: {pair} is two values; for one, write {whole}"
 
     def values(self, known: Sequence[Any], *, strict: bool = True) -> dict[str, Any]:
@@ -95,9 +94,8 @@ class Choice:
 
     def _check_not_grouped(self, text: str, known: Container[str]) -> None:
         """In 1,024 and 0,05 the comma is the number's own, as the zero after it shows."""
-        for before, word in itertools.pairwise(_split(text)):
-            pair = f"{before},{word}"
-            if _GROUPED.fullmatch(pair) and pair in text and word not in known:
+        for pair, word in _pairs_like(_GROUPED, text):
+            if word not in known:
                 raise self.error(
                     f"{quoted(pair)} would be two values, since a comma separates them; write a "
                     "number with no comma in it, as 1024 or 0.05"
@@ -125,6 +123,13 @@ def parse_choices(arguments: Sequence[str], *, option: str) -> dict[str, Choice]
         name: Choice(name, tuple(given), f"{option} {name}={','.join(given)}")
         for name, given in texts.items()
     }
+
+
+def _pairs_like(number: re.Pattern[str], text: str) -> Iterator[tuple[str, str]]:
+    """Each two words that, as typed with their comma, read as one number; and the second."""
+    for before, word in itertools.pairwise(_split(text)):
+        if number.fullmatch(pair := f"{before},{word}") and pair in text:
+            yield pair, word
 
 
 def _split(text: str) -> Iterator[str]:

@@ -34,7 +34,8 @@ class WallTimer(Timer):
         self._fn = call.fn
         if call.traits.is_deferred and not cuda.is_active():  # nothing else would wait for it
             self._fn = lambda *arguments: call.finished(call.fn(*arguments))
-        start, self.call_s = time.perf_counter(), self._rough_s()
+        start = time.perf_counter()
+        self.call_s = self._rough_s()
         if time.perf_counter() - start < _LONGEST_STALL_S:
             self.call_s = min(self.call_s, self._rough_s())
         self.inner = self.calls_to_fill(_SPAN_S, self.call_s, _MOST_CALLS)

@@ -109,7 +109,8 @@ mod tests {
         assert!(high(1.4e-6, false, 1) > 1.0 && high(1.4e-6, false, 4) < 0.985);
         assert!(high(5e-6, true, 1) > 1.0 && high(5e-6, false, 1) < 0.98);
         assert!(high(20e-6, false, 1) < 0.965 * 1.004);
-        assert_eq!(device_spread(0.0, 0, true), 0.0);
+        let by_host = twin.widened(device_spread(0.0, 0, true), 1);
+        assert_eq!(by_host.interval(), twin.interval());
     }
 
     #[test]
