@@ -150,12 +150,13 @@ class Attempt:
         cuda.release_cache()
         with self._sparing_graphs(spec["timer"] not in ("events", "wall")):
             with self.call.context():
-                host.report(self.call, self._channel)
+                host_s = host.report(self.call, self._channel)
                 self._timer = choose(
                     self.call,
                     spec,
                     self._uncapturable,
                     self._built_device_bytes,
+                    host_s,
                     self._channel,
                     is_moved=self._checker.is_timed_afresh,
                 )
@@ -170,6 +171,7 @@ class Attempt:
             cache="cold" if self._timer.method.is_cold else "warm",
             inner=self._timer.inner,
             launches=self._timer.launches,
+            flush_places=self._timer.flush_places,
             shows_host=self._timer.shows_host,
             lacks_room=self._timer.lacks_room,
         )

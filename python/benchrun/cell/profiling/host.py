@@ -12,10 +12,10 @@ _LEAST_CALLS = 3  # the first must allocate, which can take milliseconds
 _PATIENCE_S = 0.25
 
 
-def report(call: Call, channel: Channel) -> None:
+def report(call: Call, channel: Channel) -> float:
     """The median of a few calls, or fewer slow ones. Each finds the device idle."""
     if not cuda.is_active():
-        return
+        return 0.0
     from ..timers.streams import launch_time
 
     start, times_s = clock.now(), [launch_time(call)]
@@ -23,4 +23,6 @@ def report(call: Call, channel: Channel) -> None:
         if clock.now() - start > (_PATIENCE_S if len(times_s) < _LEAST_CALLS else _SPAN_S):
             break
         times_s.append(launch_time(call))
-    channel.facts(host_s=statistics.median_low(times_s) / float(call.case.units))
+    host_s = statistics.median_low(times_s)
+    channel.facts(host_s=host_s / float(call.case.units))
+    return host_s

@@ -1,11 +1,14 @@
 """Makes a call again as its timer did: in a CUDA graph, or launch by launch."""
 
+import collections
+import functools
 from collections.abc import Callable
 
 import torch
 
-from .. import cuda
 from ..call import Arguments, Call
+from ..timers import placements
+from ..timers.capture import Capturer
 from ..timers.streams import launch_time
 
 _CYCLES_PER_S = 2e9
@@ -21,19 +24,27 @@ class Replay:
     def __init__(self, call: Call, call_s: float, *, in_graph: bool) -> None:
         self.call, self.call_s = call, call_s
         self._host_s = launch_time(call)
-        self._graphs: list[torch.cuda.CUDAGraph] = []
         # A graph's addresses are fixed, so it cannot take what each `setup` makes anew.
         self.is_graph = in_graph and call.arguments() is call.args
         if self.is_graph:
-            self._stream, self._pool = torch.cuda.Stream(), torch.cuda.graph_pool_handle()
-            torch.cuda.synchronize()
-            with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
-                call.fn(*call.arguments())
-            torch.cuda.synchronize()
+            self._capturer = Capturer(call)
+            self._capturer.call_eagerly(call.arguments())
             call.arguments()
-            self._one = self._capture(1)
+            self._graphs = collections.deque([self._capturer.capture(self._calls)])
+
+    def spread(self) -> None:
+        """Has the calls go round the copies of `args` that a timer would make."""
+        call = self.call
+        takes_copies = self.is_graph and call.takes_copies and not call.case.setup
+        if takes_copies and (copies := placements.others(call.args, self.call_s)):
+            self._copies = copies  # a graph does not keep them alive
+            self._graphs += self._capturer.capture_copies(
+                copies, lambda index: call.fn(*copies[index]), self._graphs[0].nodes
+            )
 
     def prepare(self) -> Arguments:
+        if self.is_graph:
+            self._graphs.rotate()
         arguments = self.call.arguments()
         torch.cuda.synchronize()
         return arguments
@@ -44,7 +55,7 @@ class Replay:
 
     def launch(self, arguments: Arguments) -> None:
         if self.is_graph:
-            self._one()
+            self._graphs[0].graph.replay()
         else:
             self.call.fn(*arguments)
 
@@ -52,17 +63,9 @@ class Replay:
         """A function that keeps the device busy with calls, and how many it makes."""
         count = min(int(_BURST_S / max(self.call_s, 1e-9)), _MOST_CALLS)
         if self.is_graph and count > 1 and not self.call.case.setup:
-            return self._capture(count), count
+            return self._capturer.capture(functools.partial(self._calls, count)).graph.replay, count
         return lambda: self.launch(self.call.arguments()), 1
 
-    def _capture(self, count: int) -> Callable[[], None]:
-        self._graphs.append(graph := torch.cuda.CUDAGraph())  # the end of one can spoil the others
-        torch.cuda.synchronize()
-        cuda.release_cache()
-        torch.clear_autocast_cache()
-        with torch.cuda.stream(self._stream):
-            graph.capture_begin(self._pool)
-            for _ in range(count):
-                self.call.fn(*self.call.args)
-            graph.capture_end()
-        return graph.replay
+    def _calls(self, count: int = 1) -> None:
+        for _ in range(count):
+            self.call.fn(*self.call.args)

@@ -34,6 +34,8 @@ class Explainer:
 
         spills = functions.spill_bytes(self._call)
         replay = Replay(self._call, call_s, in_graph=timer == "graph")
+        if not self._build["spec"]["inner"]:
+            replay.spread()
         self._kernels, waits = trace.on_device(replay, is_cold=self._is_cold)
         card = occupancy.this_card()
         for kernel in (each for each in self._kernels if each["kind"] == "kernel"):

@@ -16,6 +16,7 @@ def choose(
     spec: Mapping[str, Any],
     uncapturable: str | None,
     built_device_bytes: int,
+    host_s: float,
     channel: Channel,
     *,
     is_moved: bool,
@@ -38,9 +39,9 @@ def choose(
 
     from .events import EventsTimer
     from .graph import GraphTimer, NothingCaptured
-    from .streams import Streams, launch_time
+    from .streams import Streams
 
-    streams, host_s = Streams(), launch_time(call)
+    streams = Streams()
     has_side_work = call.traits.is_deferred or streams.outlasts_current(call, host_s)
     if spec["timer"] == "events":
         return EventsTimer(call, method, streams, host_s, has_side_work)

@@ -40,15 +40,26 @@ class DeviceTimer(Timer):
     @abc.abstractmethod
     def without_calls(self) -> float: ...
 
-    def sequence(self, work: Callable[[], Any], count: int) -> Any:
-        """Launches `work` in its surroundings, and returns its last result."""
-        (self.flush or pause)()
-        result = None
-        for _ in range(count):
+    @property
+    def flush_places(self) -> int:
+        is_one_by_one = self.call.case.setup or self.method.is_moved
+        return 0 if not self.flush else 1 if is_one_by_one else self.inner
+
+    def sequence(self, work: Callable[[], Any], count: int, bracket: int = 0) -> Any:
+        """Launches `work` in its surroundings, and returns its last result.
+
+        Each call of each of a sample's brackets has its flushes in another place.
+        """
+        first, result = bracket * count, None
+        if self.flush:
+            self.flush(first)
+        else:
+            pause()
+        for index in range(count):
             result = None  # so that the next call can reuse its memory
             result = work()
             if self.flush:
-                self.flush()
+                self.flush(first + index + 1)
         return result
 
     def calibrate(self) -> None:

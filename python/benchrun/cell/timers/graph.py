@@ -1,19 +1,18 @@
 """Device time under CUDA graphs, which keep all of the host's work out."""
 
 import collections
-import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import functools
+from typing import Any
 
 import torch
 
-from .. import clock, cuda
+from .. import clock
 from ..call import Arguments, Call
 from ..checks.calling import poison
 from ..checks.calling.placement import Placement
 from ..checks.values import arrays, inputs, outputs
-from ..failure import Uncapturable, headline, is_out_of_memory
 from . import placements
+from .capture import Capturer, Graph
 from .device import DeviceTimer
 from .streams import Streams
 from .timer import Method
@@ -23,40 +22,29 @@ class NothingCaptured(Exception):
     """The call put no work on the current stream."""
 
 
-class _Graph(NamedTuple):
-    graph: torch.cuda.CUDAGraph
-    result: Any
-    nodes: int
-
-
 class GraphTimer(DeviceTimer):
     name = "graph"
 
     def __init__(self, call: Call, method: Method, streams: Streams, host_s: float) -> None:
         super().__init__(call, method, streams, host_s)
-        self._stream = torch.cuda.Stream()
-        self._pool = torch.cuda.graph_pool_handle()
-        self._setup: _Graph | None = None
+        self._capturer = capturer = Capturer(call)
+        self._setup: Graph | None = None
         self._copies: list[Arguments] = []
-        # After torch 2.11, the end of one graph frees a cuBLAS workspace that the others may use.
-        self._all: list[torch.cuda.CUDAGraph] = []
         self._launch_s = 0.0
-        self._moved: collections.deque[tuple[Placement, _Graph]] = collections.deque()
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):  # libraries set up each stream on its first use
+        self._moved: collections.deque[tuple[Placement, Graph]] = collections.deque()
+        with capturer.on_stream():
             self._lasting = self._lasting_outputs()
-        torch.cuda.synchronize()
         self._arguments = call.arguments()
         if not _are_same(self._arguments, call.arguments()):
             self._arguments = ()
-            self._setup = self._capture(call.arguments)
+            self._setup = capturer.capture(call.arguments)
             self._arguments = self._setup.result
         self._empty = self._capture_calls(None)
         self._one = self._capture_calls(self._arguments)
         self.launches = self._one.nodes - self._empty.nodes
         if not self.launches:
             raise NothingCaptured
-        self._use([self._one])
+        self._use([self._one], [self._empty])
         self.calibrate()
         if method.is_moved:
             self._capture_moved()
@@ -74,7 +62,7 @@ class GraphTimer(DeviceTimer):
             placement = Placement(self.call, self._arguments) if index else placement
             self.prepare()
             with placement.lent() as given:
-                self._call_eagerly(given)
+                self._capturer.call_eagerly(given)
                 self._moved.append((placement, graph := self._capture_calls(given)))
                 graph.graph.replay()  # the first replay uploads it
 
@@ -87,37 +75,24 @@ class GraphTimer(DeviceTimer):
         if not graphs:
             self._copies = []
             self._divide(1)
+        empties = [self._capture_calls(None, 1 + index) for index in range(len(graphs))]
         graphs.append(self._capture_calls(self._arguments))
         # Captured last, so that whatever the call binds to a name is this graph's tensor.
-        self._one = self._capture(lambda: self.sequence(lambda: self.call.fn(*self._arguments), 1))
-        self._use(graphs)
+        call_once = functools.partial(self.sequence, lambda: self.call.fn(*self._arguments), 1)
+        self._one = self._capturer.capture(call_once)
+        self._use(graphs, [*empties, self._empty])
 
-    def _capture_copies(self) -> list[_Graph]:
-        """Gives none if the call refuses other tensors, or does more for them, such as packing."""
+    def _capture_copies(self) -> list[Graph]:
         self._divide(1 + len(self._copies))
-        try:
-            self._call_eagerly(*self._copies)
-        except Exception:  # say, a gradient for a weight that a closure also holds
-            return []
-        finally:
-            self._call_eagerly(self._arguments)
-        graphs = []
-        for copy in self._copies:
-            graphs.append(self._capture_calls(copy, torch.cuda.graph_pool_handle()))
-            if graphs[-1].nodes != self._empty.nodes + self.calls * self.launches:
-                self._call_eagerly(self._arguments)
-                return []
-        return graphs
+        return self._capturer.capture_copies(
+            self._copies,
+            lambda index: self._launch_calls(self._copies[index], 1 + index),
+            self._empty.nodes + self.calls * self.launches,
+        )
 
     def _divide(self, brackets: int) -> None:
         self.divide_sample(brackets)
         self._empty = self._capture_calls(None)
-
-    def _call_eagerly(self, *each: Arguments) -> None:
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
-            for arguments in each:
-                self.call.fn(*arguments)
 
     def _lasting_outputs(self) -> set[int]:
         """The storages that every call returns. Any other is the allocator's to hand out again."""
@@ -127,35 +102,20 @@ class GraphTimer(DeviceTimer):
         second = _device_tensors(self.call.fn(*self.call.arguments()))
         return set(map(arrays.address, first)) & set(map(arrays.address, second))
 
-    def _capture_calls(self, arguments: Arguments | None, pool: Any = None) -> _Graph:
+    def _capture_calls(self, arguments: Arguments | None, bracket: int = 0) -> Graph:
+        return self._capturer.capture(lambda: self._launch_calls(arguments, bracket))
+
+    def _launch_calls(self, arguments: Arguments | None, bracket: int) -> Any:
         work = (lambda: None) if arguments is None else (lambda: self.call.fn(*arguments))
-        return self._capture(lambda: self.sequence(work, self.calls), pool)
+        return self.sequence(work, self.calls, bracket)
 
-    def _capture(self, launch: Callable[[], Any], pool: Any = None) -> _Graph:
-        graph = torch.cuda.CUDAGraph()
-        torch.cuda.synchronize()
-        cuda.release_cache()  # the graphs' pool cannot take what the common one has cached
-        torch.clear_autocast_cache()  # or a replay would use casts of weights that it never makes
-        try:
-            with torch.cuda.stream(self._stream), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "The CUDA Graph is empty")
-                graph.capture_begin(pool or self._pool)
-                result = launch()
-                nodes = cuda.captured_nodes(self._stream)
-                graph.capture_end()
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            raise Uncapturable(f"the capture failed: {headline(error)}") from error
-        torch.cuda.synchronize()
-        self._all.append(graph)
-        return _Graph(graph, result, nodes)
-
-    def _use(self, graphs: list[_Graph]) -> None:
+    def _use(self, graphs: list[Graph], empties: list[Graph]) -> None:
         """The first replay uploads a graph, so it is a later one whose launch is timed."""
         self._timed = [each.graph for each in graphs]
+        self._empties = [each.graph for each in empties]
         self._own = graphs[-1]
-        self._empty.graph.replay()
+        for graph in self._empties:
+            graph.replay()
         for graph in [*self._timed, self._timed[0]]:
             self.prepare()
             torch.cuda.synchronize()
@@ -178,7 +138,8 @@ class GraphTimer(DeviceTimer):
         if len(self._timed) == 1:
             return super().timed()
         runs = 1 if self.flush else 2  # the first of two brings a placement into the cache
-        graphs = [each for own in self._timed for each in (*[own] * runs, self._empty.graph)]
+        pairs = zip(self._timed, self._empties, strict=True)
+        graphs = [each for own, empty in pairs for each in (*[own] * runs, empty)]
         seconds = self.streams.time_each([graph.replay for graph in graphs], self._launch_s)
         if not self.streams.was_queued_in_time:
             seconds = [self.streams.time(graph.replay, self._launch_s) for graph in graphs]
@@ -217,7 +178,7 @@ class GraphTimer(DeviceTimer):
     def poison_outputs(self) -> None:
         self._poison(self._own, self._lasting)
 
-    def _poison(self, graph: _Graph, spared: set[int]) -> None:
+    def _poison(self, graph: Graph, spared: set[int]) -> None:
         found = inputs.find([*self.call.args, *self._arguments])
         spared = spared | {arrays.address(e.value) for e in found if arrays.is_tensor(e.value)}
         # Under a captured `setup` an output may reuse memory that the call first reads.

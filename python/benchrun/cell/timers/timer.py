@@ -45,6 +45,11 @@ class Timer(abc.ABC):
         self.last: tuple[Any, Arguments] = (None, ())
         self._placement: Placement | None = None
 
+    @property
+    def flush_places(self) -> int:
+        """In how many places lie the flushes that it subtracts from a sample."""
+        return 0
+
     @abc.abstractmethod
     def untimed(self) -> None:
         """Makes at least one call."""

@@ -44,7 +44,7 @@ _COMPUTE_TYPES = {
     "cpu": ("float16", "float64", "float32", "bfloat16"),
 }
 # Raise it when unchanged code would read another time, so that `--resume` mixes no two methods.
-_GPU_TIMERS_REVISION = 5
+_GPU_TIMERS_REVISION = 6
 
 
 class _Table(Generic[T]):
