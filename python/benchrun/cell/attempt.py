@@ -171,7 +171,7 @@ class Attempt:
             cache="cold" if self._timer.method.is_cold else "warm",
             inner=self._timer.inner,
             launches=self._timer.launches,
-            flush_places=self._timer.flush_places,
+            has_fixed_flush=self._timer.has_fixed_flush,
             shows_host=self._timer.shows_host,
             lacks_room=self._timer.lacks_room,
         )

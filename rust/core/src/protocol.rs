@@ -143,8 +143,8 @@ pub struct Facts {
     pub inner: Option<u64>,
     /// Those of one call that its timer knows of. The host's clock knows of none.
     pub launches: u32,
-    /// Where the flushes lie that its timer subtracts from a sample.
-    pub flush_places: u32,
+    /// Whether the flushes that its timer subtracts all read one buffer.
+    pub has_fixed_flush: bool,
     pub is_starved: bool,
     pub metrics: Map<String, Value>,
     pub compute_type: Option<String>,
@@ -159,7 +159,7 @@ pub struct Facts {
 impl Facts {
     pub fn device_spread(&self, samples_s: &[f64]) -> f64 {
         let call_s = median(samples_s) * self.units.unwrap_or(1.0);
-        device_spread(call_s, self.launches, self.flush_places)
+        device_spread(call_s, self.launches, self.has_fixed_flush)
     }
 }
 

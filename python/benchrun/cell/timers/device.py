@@ -16,6 +16,9 @@ from .timer import Method, Timer
 
 _SPAN_S = 1.5e-3
 _MOST_CALLS = 200
+_SHORT_CALL_S = (
+    70e-6  # past this, where its flushes lie matters less than the 0.3% between processes
+)
 _MOST_DEFERRED_CALLS = 8  # from about a dozen on, JAX's dispatch has waited for the device
 _MOST_LAUNCHING_S = 20e-3
 _BRACKET_S = 300e-6  # what one pair of brackets costs beyond its work
@@ -32,6 +35,7 @@ class DeviceTimer(Timer):
         super().__init__(call, method)
         self.streams, self.host_s = streams, host_s
         self.flush = Flush() if method.is_cold else None
+        self.has_fixed_flush = method.is_cold
         self.sequence(lambda: None, 1)  # loads its kernels
 
     @abc.abstractmethod
@@ -39,11 +43,6 @@ class DeviceTimer(Timer):
 
     @abc.abstractmethod
     def without_calls(self) -> float: ...
-
-    @property
-    def flush_places(self) -> int:
-        is_one_by_one = self.call.case.setup or self.method.is_moved
-        return 0 if not self.flush else 1 if is_one_by_one else self.inner
 
     def sequence(self, work: Callable[[], Any], count: int, bracket: int = 0) -> Any:
         """Launches `work` in its surroundings, and returns its last result.
@@ -73,6 +72,8 @@ class DeviceTimer(Timer):
         else:
             self._each_s = self.call_s + (surroundings_s / 2 if self.flush else 0)
             self.divide_sample(1)
+            if self.flush and self.call_s < _SHORT_CALL_S and not self.method.inner:
+                self.has_fixed_flush = self.lacks_room = not self.flush.spread()
 
     def divide_sample(self, brackets: int) -> None:
         """Shares a sample's calls among this many pairs of brackets."""

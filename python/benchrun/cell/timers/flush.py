@@ -5,7 +5,8 @@ import torch
 from .. import cuda
 
 _ROW = 4096
-_STRIDE = 0.381966  # of the golden ratio, so that any number of places are spread evenly
+PLACES = 8
+_STRIDE = 0.381966  # of the golden ratio, so that any number of starts lie evenly
 
 
 class Flush:
@@ -17,20 +18,33 @@ class Flush:
 
     Plain reads leave what a kernel loaded as `evict_last`, as Inductor's do, in a part of L2 that
     is set aside: 11 MiB on an H200. Only reads of that rank displace it, so the first half has it.
-
-    A short call takes about 0.05 µs more or less for where the reads around it lie, so they move.
     """
 
     def __init__(self) -> None:
         self.size_bytes = 2 * int(torch.cuda.get_device_properties().L2_cache_size)
         self._rows = -(-self.size_bytes // (4 * _ROW))
-        rows = self._rows + self._rows // 16  # any further, and it would find its last reads cached
-        self._buffer = torch.empty(rows, _ROW, dtype=torch.float32, device="cuda")
-        self._sums = torch.empty(rows, dtype=torch.float32, device="cuda")
+        self._slack_rows = self._rows // 16
+        self._buffers = [self._allocate()]
         self._persisting_bytes = min(self.size_bytes // 2, cuda.most_persisting_bytes())
 
+    def _allocate(self) -> tuple[torch.Tensor, torch.Tensor]:
+        rows = self._rows + self._slack_rows
+        read = torch.empty(rows, _ROW, dtype=torch.float32, device="cuda")
+        return read, read.new_empty(rows)
+
+    def spread(self) -> bool:
+        """Adds buffers to go round, and says whether the card had room for them.
+
+        On an H200 a short call takes 0.05 µs more or less for where the reads around it lie.
+        Starting elsewhere in one buffer changes little of that.
+        """
+        if has_room := cuda.has_room_to_spare(PLACES * self.size_bytes):
+            self._buffers += [self._allocate() for _ in range(PLACES - 1)]
+        return has_room
+
     def __call__(self, place: int = 0) -> None:
-        first = int(place * _STRIDE % 1 * (len(self._buffer) - self._rows))
-        read, sums = (whole[first : first + self._rows] for whole in (self._buffer, self._sums))
+        first = int(place * _STRIDE % 1 * self._slack_rows)
+        whole = self._buffers[place % len(self._buffers)]
+        read, sums = (each[first : first + self._rows] for each in whole)
         with cuda.persisting(read.data_ptr(), self._persisting_bytes):
             torch.sum(read, 1, out=sums)

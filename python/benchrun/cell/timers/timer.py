@@ -39,16 +39,13 @@ class Timer(abc.ABC):
     """Whether the host's time is in its samples only because this call waits for the device."""
     lacks_room = False
     """Whether more free memory would have it time the call in more places."""
+    has_fixed_flush = False
+    """Whether the flushes that it subtracts all read one buffer."""
 
     def __init__(self, call: Call, method: Method) -> None:
         self.call, self.method = call, method
         self.last: tuple[Any, Arguments] = (None, ())
         self._placement: Placement | None = None
-
-    @property
-    def flush_places(self) -> int:
-        """In how many places lie the flushes that it subtracts from a sample."""
-        return 0
 
     @abc.abstractmethod
     def untimed(self) -> None:

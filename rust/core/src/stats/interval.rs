@@ -7,7 +7,7 @@ use super::order::median;
 pub const PROCESS_SPREAD: f64 = 0.003;
 /// On a GPU they also differ by this for each launch: a 1.4 µs add has read 3.5% off its twin.
 const LAUNCH_SPREAD_S: f64 = 0.05e-6;
-/// Or by this, if the flushes of a cold cache lie in one place: twice the rms gap on an H200.
+/// And by this if a cold timer's flushes all read one buffer: twice the rms gap on an H200.
 const FLUSH_SPREAD_S: f64 = 0.2e-6;
 
 #[derive(Clone, Copy, Debug)]
@@ -34,14 +34,12 @@ impl Estimate {
 }
 
 /// What two processes differ by on a GPU, as a share of the call. The host's clock gives no launches.
-pub fn device_spread(call_s: f64, launches: u32, flush_places: u32) -> f64 {
+pub fn device_spread(call_s: f64, launches: u32, has_fixed_flush: bool) -> f64 {
     if launches == 0 {
         return 0.0;
     }
-    let mut spread_s = LAUNCH_SPREAD_S * f64::from(launches);
-    if flush_places > 0 {
-        spread_s = spread_s.max(FLUSH_SPREAD_S / f64::from(flush_places).sqrt());
-    }
+    let flush_s = if has_fixed_flush { FLUSH_SPREAD_S } else { 0.0 };
+    let spread_s = flush_s.hypot(LAUNCH_SPREAD_S * f64::from(launches));
     spread_s / call_s.max(spread_s)
 }
 
@@ -104,15 +102,14 @@ mod tests {
     #[test]
     fn the_shorter_its_launches_the_less_an_interval_claims() {
         let twin = paired_speedup(&[(&[0.965; 24], &[1.0; 24])]);
-        let high = |call_s, flush_places, repeats| {
-            let spread = device_spread(call_s, 1, flush_places);
+        let high = |call_s, has_fixed_flush, repeats| {
+            let spread = device_spread(call_s, 1, has_fixed_flush);
             twin.widened(spread, repeats).interval().unwrap()[1]
         };
-        assert!(high(1.4e-6, 0, 1) > 1.0 && high(1.4e-6, 0, 4) < 0.985);
-        assert!(high(5e-6, 1, 1) > 1.0 && high(5e-6, 0, 1) < 0.98);
-        assert_eq!(high(5e-6, 40, 1), high(5e-6, 0, 1));
-        assert!(high(20e-6, 0, 1) < 0.965 * 1.004);
-        let by_host = twin.widened(device_spread(0.0, 0, 1), 1);
+        assert!(high(1.4e-6, false, 1) > 1.0 && high(1.4e-6, false, 4) < 0.985);
+        assert!(high(5e-6, true, 1) > 1.0 && high(5e-6, false, 1) < 0.98);
+        assert!(high(20e-6, false, 1) < 0.965 * 1.004);
+        let by_host = twin.widened(device_spread(0.0, 0, true), 1);
         assert_eq!(by_host.interval(), twin.interval());
     }
 
