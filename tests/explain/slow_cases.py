@@ -1,5 +1,8 @@
 """Calls that are each slow for one reason, and some that are not slow."""
 
+import os
+from pathlib import Path
+
 import torch
 import triton
 import triton.language as tl
@@ -92,3 +95,17 @@ def wrapped(impl):
         return x.add(1)
 
     return Case(fused if impl == "fused" else lambda x: x.sub(1).add(2), (normal(1024).round(),))
+
+
+def placed(impl):
+    """It leaves a file for each address at which a process has captured it."""
+    own = normal(1024)
+
+    def fn(x):
+        if impl == "refuses_copies" and x is not own:
+            raise ValueError("this is not my tensor")
+        if torch.cuda.is_current_stream_capturing():
+            Path(os.environ["PLACES"], f"{impl} {os.getpid()} {x.data_ptr()}").touch()
+        return -x
+
+    return Case(fn, (own,), check=False)

@@ -1,6 +1,7 @@
 """Run these on an idle card."""
 
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pynvml
@@ -43,6 +44,16 @@ def test_each_slow_kernel_gets_its_own_cause_and_cublas_only_the_ceiling(tmp_pat
     card = pynvml.nvmlDeviceGetHandleByUUID(cublas.device_uuid)
     limit_w = pynvml.nvmlDeviceGetEnforcedPowerLimit(card) / 1e3
     assert 0.3 < cublas.energy_j / cublas.median_s / limit_w < 1.4  # it throttles when sustained
+
+
+def test_a_short_call_is_explained_in_as_many_places_as_it_was_timed(tmp_path, monkeypatch):
+    (places := tmp_path / "places").mkdir()
+    monkeypatch.setenv("PLACES", str(places))
+    cells = results(tmp_path, "placed", [["takes_copies", "refuses_copies"]], explain=True)
+    assert [[kernel.calls for kernel in cell.kernels] for cell in cells] == [[1], [1]]
+    by_process = Counter(tuple(file.name.split()[:2]) for file in places.iterdir())
+    counts = sorted((impl, count) for (impl, _), count in by_process.items())
+    assert counts == [("refuses_copies", 1)] * 2 + [("takes_copies", 8)] * 2
 
 
 def test_a_slow_wrapper_is_noted(tmp_path):

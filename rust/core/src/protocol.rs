@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::record::{Check, Kernel, Phase, Status};
-use crate::stats::{device_spread, median};
+use crate::stats::{Flushes, device_spread, median};
 
 /// A fork server greets with this, and `benchrun.cell.channel.PROTOCOL` equals it.
 pub const VERSION: u32 = 1;
@@ -159,7 +159,12 @@ pub struct Facts {
 impl Facts {
     pub fn device_spread(&self, samples_s: &[f64]) -> f64 {
         let call_s = median(samples_s) * self.units.unwrap_or(1.0);
-        device_spread(call_s, self.launches, self.has_fixed_flush)
+        let flushes = match self.cache.as_deref() {
+            Some("cold") if self.has_fixed_flush => Flushes::Fixed,
+            Some("cold") => Flushes::Moving,
+            _ => Flushes::None,
+        };
+        device_spread(call_s, self.launches, flushes)
     }
 }
 

@@ -10,15 +10,12 @@ from collections.abc import Callable
 from typing import Any
 
 from ..call import Arguments, Call
-from .flush import Flush
+from .flush import PLACES, Flush
 from .streams import Streams, pause
 from .timer import Method, Timer
 
 _SPAN_S = 1.5e-3
 _MOST_CALLS = 200
-_SHORT_CALL_S = (
-    70e-6  # past this, where its flushes lie matters less than the 0.3% between processes
-)
 _MOST_DEFERRED_CALLS = 8  # from about a dozen on, JAX's dispatch has waited for the device
 _MOST_LAUNCHING_S = 20e-3
 _BRACKET_S = 300e-6  # what one pair of brackets costs beyond its work
@@ -64,6 +61,8 @@ class DeviceTimer(Timer):
     def calibrate(self) -> None:
         """Sets `inner` and `calls`, from brackets of one call."""
         whole_s = self.with_calls(self.prepare())
+        if whole_s < _SPAN_S:  # one stall would halve the calls in every sample
+            whole_s = min(whole_s, self.with_calls(self.prepare()))
         surroundings_s = min(self.without_calls(), self.without_calls())
         self.call_s = max(whole_s - surroundings_s, 1e-6)
         self.release()
@@ -72,8 +71,8 @@ class DeviceTimer(Timer):
         else:
             self._each_s = self.call_s + (surroundings_s / 2 if self.flush else 0)
             self.divide_sample(1)
-            if self.flush and self.call_s < _SHORT_CALL_S and not self.method.inner:
-                self.has_fixed_flush = self.lacks_room = not self.flush.spread()
+            if self.flush and self.inner >= PLACES:
+                self.has_fixed_flush = not self.flush.spread()
 
     def divide_sample(self, brackets: int) -> None:
         """Shares a sample's calls among this many pairs of brackets."""

@@ -70,8 +70,7 @@ class GraphTimer(DeviceTimer):
         """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
         if self.call.takes_copies and not self.method.inner:
             others = placements.others(self.call.args, self.call_s)
-            self._copies = others or []
-            self.lacks_room |= others is None
+            self._copies, self.lacks_room = others or [], others is None
         graphs = self._capture_copies() if self._copies else []
         if not graphs:
             self._copies = []

@@ -7,8 +7,18 @@ use super::order::median;
 pub const PROCESS_SPREAD: f64 = 0.003;
 /// On a GPU they also differ by this for each launch: a 1.4 µs add has read 3.5% off its twin.
 const LAUNCH_SPREAD_S: f64 = 0.05e-6;
-/// And by this if a cold timer's flushes all read one buffer: twice the rms gap on an H200.
-const FLUSH_SPREAD_S: f64 = 0.2e-6;
+/// Or by this from a cold cache: twice the rms gap of 100 twins on an H200.
+const COLD_SPREAD_S: f64 = 0.2e-6;
+/// But by no more than this share of the call, if its flushes go round several buffers.
+const MOVING_FLUSH_SPREAD: f64 = 0.01;
+
+/// What a GPU's timer subtracts to have a cold cache.
+#[derive(Clone, Copy)]
+pub enum Flushes {
+    None,
+    Fixed,
+    Moving,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
@@ -34,12 +44,16 @@ impl Estimate {
 }
 
 /// What two processes differ by on a GPU, as a share of the call. The host's clock gives no launches.
-pub fn device_spread(call_s: f64, launches: u32, has_fixed_flush: bool) -> f64 {
+pub fn device_spread(call_s: f64, launches: u32, flushes: Flushes) -> f64 {
     if launches == 0 {
         return 0.0;
     }
-    let flush_s = if has_fixed_flush { FLUSH_SPREAD_S } else { 0.0 };
-    let spread_s = flush_s.hypot(LAUNCH_SPREAD_S * f64::from(launches));
+    let cold_s = match flushes {
+        Flushes::None => 0.0,
+        Flushes::Fixed => COLD_SPREAD_S,
+        Flushes::Moving => COLD_SPREAD_S.min(MOVING_FLUSH_SPREAD * call_s),
+    };
+    let spread_s = cold_s.max(LAUNCH_SPREAD_S * f64::from(launches));
     spread_s / call_s.max(spread_s)
 }
 
@@ -102,14 +116,16 @@ mod tests {
     #[test]
     fn the_shorter_its_launches_the_less_an_interval_claims() {
         let twin = paired_speedup(&[(&[0.965; 24], &[1.0; 24])]);
-        let high = |call_s, has_fixed_flush, repeats| {
-            let spread = device_spread(call_s, 1, has_fixed_flush);
+        let high = |call_s, flushes, repeats| {
+            let spread = device_spread(call_s, 1, flushes);
             twin.widened(spread, repeats).interval().unwrap()[1]
         };
-        assert!(high(1.4e-6, false, 1) > 1.0 && high(1.4e-6, false, 4) < 0.985);
-        assert!(high(5e-6, true, 1) > 1.0 && high(5e-6, false, 1) < 0.98);
-        assert!(high(20e-6, false, 1) < 0.965 * 1.004);
-        let by_host = twin.widened(device_spread(0.0, 0, true), 1);
+        assert!(high(1.4e-6, Flushes::None, 1) > 1.0 && high(1.4e-6, Flushes::None, 4) < 0.985);
+        assert!(high(5e-6, Flushes::Fixed, 1) > 1.0 && high(5e-6, Flushes::Moving, 1) < 0.98);
+        assert!(high(20e-6, Flushes::Moving, 1) > 0.965 * 1.01);
+        assert!(high(200e-6, Flushes::Moving, 1) < 0.965 * 1.004);
+        assert!(high(20e-6, Flushes::None, 1) < 0.965 * 1.004);
+        let by_host = twin.widened(device_spread(0.0, 0, Flushes::Fixed), 1);
         assert_eq!(by_host.interval(), twin.interval());
     }
 

@@ -105,7 +105,7 @@ def measure(got: Array, expected: Array, tolerance: float) -> Difference:
                 values = xp.where(xp.isfinite(values), values, 0.0)
                 norm = _norm(values)
             found.expected_norm = math.hypot(found.expected_norm, norm)
-            if norm >= -_MASK_FILL and float(values.min()) <= _MASK_FILL:
+            if float(values.min()) <= _MASK_FILL:
                 norm = _norm(xp.where(values > _MASK_FILL, values, 0.0))
             unmasked_norm = math.hypot(unmasked_norm, norm)
         is_masked = found.expected_norm > _MASK_DOMINANCE * unmasked_norm
@@ -161,11 +161,7 @@ def _note_worst(found: Difference, ranked: Array, have: Array, want: Array, bloc
 def _norm(values: Array) -> float:
     """Scaled, so that the squares neither overflow nor vanish."""
     largest = float(abs(values).max())
-    if not largest:
-        return 0.0
-    scaled = values / largest
-    scaled *= scaled  # `** 2` would load one more large module of CUDA kernels
-    return largest * math.sqrt(float(scaled.sum()))
+    return largest * math.sqrt(float(((values / largest) ** 2).sum())) if largest else 0.0
 
 
 def _rounded(values: Array, like: Array, on_device: bool) -> Array:
