@@ -99,13 +99,16 @@ def wrapped(impl):
 
 def placed(impl):
     """It leaves a file for each address at which a process has captured it."""
-    own = normal(1024)
+    own, packed = normal(1024), {}
 
     def fn(x):
+        if impl == "packs_the_last" and x.data_ptr() not in packed:
+            packed.clear()
+            packed[x.data_ptr()] = x.repeat(1 << 14)
         if impl == "refuses_copies" and x is not own:
             raise ValueError("this is not my tensor")
         if torch.cuda.is_current_stream_capturing():
             Path(os.environ["PLACES"], f"{impl} {os.getpid()} {x.data_ptr()}").touch()
-        return -x
+        return -packed.get(x.data_ptr(), x)
 
     return Case(fn, (own,), check=False)

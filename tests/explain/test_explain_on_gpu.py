@@ -49,11 +49,12 @@ def test_each_slow_kernel_gets_its_own_cause_and_cublas_only_the_ceiling(tmp_pat
 def test_a_short_call_is_explained_in_as_many_places_as_it_was_timed(tmp_path, monkeypatch):
     (places := tmp_path / "places").mkdir()
     monkeypatch.setenv("PLACES", str(places))
-    cells = results(tmp_path, "placed", [["takes_copies", "refuses_copies"]], explain=True)
-    assert [[kernel.calls for kernel in cell.kernels] for cell in cells] == [[1], [1]]
+    expected = {"takes_copies": 8, "refuses_copies": 1, "packs_the_last": 2}
+    cells = results(tmp_path, "placed", [list(expected)], explain=True)
+    assert [[kernel.calls for kernel in cell.kernels] for cell in cells] == [[1]] * 3
     by_process = Counter(tuple(file.name.split()[:2]) for file in places.iterdir())
     counts = sorted((impl, count) for (impl, _), count in by_process.items())
-    assert counts == [("refuses_copies", 1)] * 2 + [("takes_copies", 8)] * 2
+    assert counts == sorted([*expected.items()] * 2)
 
 
 def test_a_slow_wrapper_is_noted(tmp_path):

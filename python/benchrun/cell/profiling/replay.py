@@ -21,7 +21,7 @@ _MOST_CALLS = 200
 class Replay:
     """A graph matters: there a copy runs on another engine, and kernels may overlap."""
 
-    def __init__(self, call: Call, call_s: float, *, in_graph: bool) -> None:
+    def __init__(self, call: Call, call_s: float, *, in_graph: bool, may_move: bool) -> None:
         self.call, self.call_s = call, call_s
         self._host_s = launch_time(call)
         # A graph's addresses are fixed, so it cannot take what each `setup` makes anew.
@@ -31,16 +31,20 @@ class Replay:
             self._capturer.call_eagerly(call.arguments())
             call.arguments()
             self._graphs = collections.deque([self._capturer.capture(self._calls)])
+            if may_move and call.takes_copies and not call.case.setup:
+                self._spread()
 
-    def spread(self) -> None:
+    def _spread(self) -> None:
         """Has the calls go round the copies of `args` that a timer would make."""
-        call = self.call
-        takes_copies = self.is_graph and call.takes_copies and not call.case.setup
-        if takes_copies and (copies := placements.others(call.args, self.call_s)):
-            self._copies = copies  # a graph does not keep them alive
-            self._graphs += self._capturer.capture_copies(
-                copies, lambda index: call.fn(*copies[index]), self._graphs[0].nodes
-            )
+        call, capturer = self.call, self._capturer
+        self._copies = copies = placements.others(call.args, self.call_s) or []
+        if not copies:
+            return
+        nodes = self._graphs.pop().nodes  # a call on a copy may free what this one reads
+        self._graphs += capturer.capture_copies(copies, lambda i: call.fn(*copies[i]), nodes)
+        self._graphs.append(capturer.capture(self._calls))
+        for each in self._graphs:
+            each.graph.replay()  # the first replay uploads it
 
     def prepare(self) -> Arguments:
         if self.is_graph:

@@ -6,6 +6,7 @@ from typing import Any
 from .. import cuda
 from ..call import Call
 from ..channel import Channel
+from ..failure import Misuse, Uncapturable
 from . import ncu, trace
 from .kernels import Kernel
 
@@ -23,7 +24,10 @@ class Explainer:
         call, self._is_cold = self._call, cache == "cold"
         with call.context():
             if cuda.is_active():
-                self._explain_on_device(timer, call_s)
+                try:
+                    self._explain_on_device(timer, call_s)
+                except Uncapturable as reason:  # which would ask for another timer, too late
+                    raise Misuse(str(reason)) from None
             else:
                 self._kernels = trace.on_host(call, call_s) if cuda.torch() else []
                 self._channel.facts(kernels=self._kernels)
@@ -33,9 +37,8 @@ class Explainer:
         from .replay import Replay
 
         spills = functions.spill_bytes(self._call)
-        replay = Replay(self._call, call_s, in_graph=timer == "graph")
-        if not self._build["spec"]["inner"]:
-            replay.spread()
+        may_move = not self._build["spec"]["inner"]
+        replay = Replay(self._call, call_s, in_graph=timer == "graph", may_move=may_move)
         self._kernels, waits = trace.on_device(replay, is_cold=self._is_cold)
         card = occupancy.this_card()
         for kernel in (each for each in self._kernels if each["kind"] == "kernel"):

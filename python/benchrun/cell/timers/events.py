@@ -13,6 +13,7 @@ from .. import cuda
 from ..call import Arguments, Call
 from ..checks.values import arrays, outputs
 from .device import DeviceTimer
+from .flush import PLACES
 from .streams import Streams, pause
 from .timer import Method
 
@@ -40,6 +41,7 @@ class EventsTimer(DeviceTimer):
         if self.calls > 1 and self._is_queued_in_time(1):
             while self.calls > 1 and not self._is_queued_in_time(self.calls):
                 self.inner = self.calls = self.calls // 2
+                self.has_fixed_flush |= self.method.is_cold and self.calls < PLACES
 
     def _is_queued_in_time(self, calls: int) -> bool:
         self._time(self._work(self.prepare()), calls)

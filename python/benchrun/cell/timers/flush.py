@@ -1,5 +1,7 @@
 """Empties the L2 cache."""
 
+import contextlib
+
 import torch
 
 from .. import cuda
@@ -36,15 +38,17 @@ class Flush:
         """Adds buffers to go round, and says whether the card had room for them.
 
         On an H200 a short call takes 0.05 µs more or less for where the reads around it lie.
-        Starting elsewhere in one buffer changes little of that.
+        Other buffers average most of that out, and other starts in them some more.
         """
-        if has_room := cuda.has_room_to_spare(PLACES * self.size_bytes):
-            self._buffers += [self._allocate() for _ in range(PLACES - 1)]
-        return has_room
+        if cuda.has_room_to_spare(PLACES * self.size_bytes):
+            with contextlib.suppress(torch.OutOfMemoryError):  # the allocator may have a cap
+                self._buffers += [self._allocate() for _ in range(PLACES - 1)]
+        return len(self._buffers) > 1
 
     def __call__(self, place: int = 0) -> None:
+        """Until it is spread, every place is the same."""
+        place = place if len(self._buffers) > 1 else 0
         first = int(place * _STRIDE % 1 * self._slack_rows)
-        whole = self._buffers[place % len(self._buffers)]
-        read, sums = (each[first : first + self._rows] for each in whole)
+        read, sums = (each[first : first + self._rows] for each in self._buffers[place % PLACES])
         with cuda.persisting(read.data_ptr(), self._persisting_bytes):
             torch.sum(read, 1, out=sums)
