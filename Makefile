@@ -14,7 +14,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_OPTIONS)
 # compile as sm_86 does; ARGS="-k test" takes them too.
 NEWEST_CARDS := -k 'not sm_80 and not sm_89 and not sm_120'
 NEWEST_TESTS := tests/kernels/test_every_card.py tests/kernels/*/test_*_compile*.py \
-	tests/runner/test_sandbox.py
+	tests/kernels/linear_attention/test_linear_attention_suite.py tests/runner/test_sandbox.py
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv

@@ -124,23 +124,29 @@ def _tuned_at_first(step: Callable[..., dict[str, Tensor]]) -> Callable[..., dic
         if is_tuned:
             return step(*args)
         is_tuned = True
-        return _tune(functools.partial(step, *args))
+        return _tune(functools.partial(step, *args), args[0].shape)
 
     return fn
 
 
-def _tune(call: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+def _tune(call: Callable[[], dict[str, Tensor]], shape: torch.Size) -> dict[str, Tensor]:
     """Lets fla try all its configurations, compiled side by side and each timed for 10 ms.
 
-    Returns the result of `call`. Triton keeps the winners on disk for later cells.
+    Returns the result of `call`. Triton keeps the winners on disk for later cells of this `shape`.
     """
     import triton
 
     run = triton.runtime.Autotuner.run
 
+    class ShapedKey(tuple[object, ...]):
+        """Triton files winners under a key's text, and fla's leave out the length and the batch."""
+
+        def __str__(self) -> str:
+            return f"{tuple(self)} {shape}"
+
     def run_tuned(tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        # fla's keys leave out the length, so `long` would inherit the winners of `carry`.
-        tuner.keys = sorted({*tuner.keys, "T"})
+        look_up = functools.partial(triton.runtime.Autotuner.check_disk_cache, tuner)
+        tuner.check_disk_cache = lambda key, *rest: look_up(ShapedKey(key), *rest)
         tuner.do_bench = functools.partial(triton.testing.do_bench, warmup=1, rep=10)
         prune, bench = tuner.prune_configs, tuner._bench
 
