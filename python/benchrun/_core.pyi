@@ -60,14 +60,15 @@ class Sweep:
 def summarize(samples_s: Sequence[float]) -> tuple[float, list[float] | None, float]:
     """The median, its 95% interval, and the p90."""
 
-_Repeats: TypeAlias = Sequence[Sequence[float]]
+# The samples of each of a cell's processes, and its `median_ci`.
+_Timed: TypeAlias = tuple[Sequence[Sequence[float]], Sequence[float] | None]
 # The new time over the old, its 95% interval, and "slower", "faster", "unsure" or "same".
 _Change: TypeAlias = tuple[float, list[float] | None, str]
 
 def changes(
-    cells: Sequence[tuple[int, _Repeats, _Repeats]], threshold: float
+    cells: Sequence[tuple[int, _Timed, _Timed]], threshold: float
 ) -> tuple[list[_Change], float | None, float]:
-    """Takes each cell's family and its old and new samples. A threshold is a fraction.
+    """Takes each cell's family and its old and new times. A threshold is a fraction.
 
     Also returns the median cell's ratio, and the noise between the runs that was allowed for.
     """

@@ -1,5 +1,6 @@
 import io
 import json
+import math
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from nightly.made_up import cell, write_run
 from report.runs import decoded
 from support.runner import benchrun
 
+from benchrun import _core
 from benchrun.compare import comparison_report
 from benchrun.compare.findings import ImportedFile
 from benchrun.compare.two_runs import compare
@@ -73,6 +75,38 @@ def test_processes_that_disagree_widen_the_noise():
 
     assert compared(three([1, 1, 1]), three([1.1, 1.1, 1.1])).is_worse
     assert not compared(three([0.8, 1, 1.2]), three([0.9, 1.1, 1.3])).is_worse
+
+
+def short_call(n, time_s, allowance):
+    """As a GPU's timer leaves it: its interval is wider than its samples make it."""
+    made = cell(n, time_s, noise=0.001)
+    median_s, (_, high), _ = _core.summarize(made["samples_s"])
+    factor = math.exp(math.hypot(math.log(high / median_s), allowance))
+    return made | {"median_ci": [median_s / factor, median_s * factor]}
+
+
+@pytest.mark.parametrize("others", [0, 30])
+@pytest.mark.parametrize(
+    ("ratio", "allowances", "kind"),
+    [
+        (1.06, (0, 0), "slower"),
+        (1.06, (0.07, 0.07), "unsure"),
+        (0.94, (0, 0.07), "unsure"),
+        (1.06, (0.07, 0), "unsure"),
+        (1.2, (0.07, 0.07), "slower"),
+    ],
+)
+def test_a_short_call_must_pass_what_its_processes_differ_by(others, ratio, allowances, kind):
+    old, new = (
+        [short_call(0, time_s, allowance), *(cell(1 + n, seed=seed) for n in range(others))]
+        for seed, (time_s, allowance) in enumerate(
+            zip((3e-6, ratio * 3e-6), allowances, strict=True)
+        )
+    )
+    (found,) = (f for f in compared(old, new).findings if f.cell.params == {"n": 0})
+    assert found.kind == kind
+    if any(allowances):
+        assert math.log(found.interval[1] / found.ratio) == pytest.approx(0.07, rel=0.1)
 
 
 def test_a_whole_sweep_that_slows_is_a_regression_with_a_caution():

@@ -15,7 +15,7 @@ from benchrun.sweep.plan import companion
 WORKLOAD = """
 import dataclasses, os, sys
 
-def build(impl, us=2, launches=1, cold=False):
+def build(impl, us=2, launches=1, flush=None):
     def sample(self, watch):
         with open(os.environ.get("FAKE_LAUNCHES", os.devnull), "a") as launched:
             print(impl, file=launched)
@@ -24,7 +24,8 @@ def build(impl, us=2, launches=1, cold=False):
         if name.endswith("cell.timers.wall"):
             timer = module.WallTimer
             timer.name, timer.launches, timer.sample = "graph", launches, sample
-            if cold:
+            if flush:
+                timer.has_fixed_flush = flush == "fixed"
                 timer._make_cold, start = lambda *_: None, timer.__init__
                 timer.__init__ = lambda self, call, method, *rest: start(
                     self, call, dataclasses.replace(method, is_cold=True), *rest
@@ -102,10 +103,29 @@ def test_an_interval_allows_for_each_launch(tmp_path):
 
 
 def test_and_for_each_call_from_a_cold_cache(tmp_path):
-    bench = 'impls = ["a", "b"]\nparams = {us=5, cold=true}\naxes.launches = [1, 3, 0]'
+    shares = {
+        'us=5, flush="fixed"': 0.2 / 5,
+        'us=5, flush="fixed", launches=6': 0.3 / 5,
+        'us=5, flush="fixed", launches=0': 0,
+        'us=2, flush="moving"': 0.05 / 2,
+        'us=10, flush="moving"': 0.01,
+        'us=100, flush="moving"': 0.2 / 100,
+    }
+    calls = ", ".join(f"{{{call}}}" for call in shares)
+    bench = f'impls = ["a", "b"]\naxes.call = [{calls}]'
     cells = sweep(write_suite(tmp_path, WORKLOAD, bench), "--samples=6").cells[1::2]
-    expected = [math.hypot(0.003, 0.04, 0.01), math.hypot(0.003, 0.04, 0.03), 0.003]
+    expected = [math.hypot(0.003, share) for share in shares.values()]
     assert [math.log(cell["speedup_ci"][1]) for cell in cells] == pytest.approx(expected)
+
+
+def test_and_so_does_compare(tmp_path):
+    for name, us in {"old": 2, "new": 2.12}.items():
+        bench = 'impls = ["a"]\nparams = {flush="fixed"}\naxes.launches = [1, 0]'
+        suite = write_suite(tmp_path, WORKLOAD.replace("us=2,", f"us={us},"), bench)
+        benchrun(suite, "--device=cpu", "--samples=6", "--out", tmp_path / name)
+    done = benchrun("compare", tmp_path / "old", tmp_path / "new", "--format=json")
+    verdicts = {c["params"]["launches"]: c["verdict"] for c in json.loads(done.stdout)["cells"]}
+    assert verdicts == {1: "unsure", 0: "slower"}
 
 
 def test_so_does_the_interval_between_two_impls_of_one_side_of_ab(tmp_path):

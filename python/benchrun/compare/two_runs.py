@@ -44,10 +44,11 @@ def _judge(findings: list[Finding], threshold: float) -> tuple[float | None, flo
     families: dict[tuple[str, ...], int] = {}
     timed, cells = [], []
     for finding in findings:
-        old, new = _repeats(finding.old), _repeats(finding.new)
-        if old and new:
+        old, new = finding.old, finding.new
+        if old and new and old.median_s and new.median_s:
             family = (finding.cell.suite, finding.cell.bench, finding.cell.impl)
-            cells.append((families.setdefault(family, len(families)), old, new))
+            number = families.setdefault(family, len(families))
+            cells.append((number, (_repeats(old), old.median_ci), (_repeats(new), new.median_ci)))
             timed.append(finding)
         else:
             finding.kind, finding.remark = "unsure", "it has no time"
@@ -59,10 +60,9 @@ def _judge(findings: list[Finding], threshold: float) -> tuple[float | None, flo
     return overall, spread
 
 
-def _repeats(cell: Result | None) -> list[list[float]]:
+def _repeats(cell: Result) -> list[list[float]]:
     """The samples of each process."""
-    if cell is None or not cell.median_s:
-        return []
+    assert cell.median_s
     samples, counts = list(cell.samples_s or [cell.median_s]), cell.samples_per_repeat or ()
     if sum(counts) != len(samples) or min(counts) < 1:
         return [samples]

@@ -119,7 +119,7 @@ mod _core {
         Ok((time.value, time.interval(), stats::p90(&samples_s)))
     }
 
-    type Repeats = Vec<Vec<f64>>;
+    type Timed = (Vec<Vec<f64>>, Option<[f64; 2]>);
     type Change = (f64, Option<[f64; 2]>, &'static str);
     type Step = (usize, usize, f64, f64, bool);
 
@@ -136,16 +136,22 @@ mod _core {
 
     #[pyfunction]
     fn changes(
-        cells: Vec<(usize, Repeats, Repeats)>,
+        cells: Vec<(usize, Timed, Timed)>,
         threshold: f64,
     ) -> PyResult<(Vec<Change>, Option<f64>, f64)> {
         let mut matched = Vec::new();
-        for (family, old, new) in cells {
+        for (family, (old, old_ci), (new, new_ci)) in cells {
             for side in [&old, &new] {
                 demand_finite(side.first().map_or(&[], Vec::as_slice))?;
                 side.iter().try_for_each(|samples| demand_finite(samples))?;
             }
-            matched.push(stats::Matched { family, old, new });
+            let allowance = stats::allowance(&old, old_ci).max(stats::allowance(&new, new_ci));
+            matched.push(stats::Matched {
+                family,
+                old,
+                new,
+                allowance,
+            });
         }
         let found = stats::changes(&matched, threshold);
         let cells = found.cells.into_iter().map(change).collect();

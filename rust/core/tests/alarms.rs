@@ -93,6 +93,7 @@ fn compare(rng: &mut Rng, noise: Noise, count: usize, truth: fn(usize) -> f64) -
             family: index % 2,
             old: vec![noise.samples(rng, then)],
             new: vec![noise.samples(rng, now * truth(index))],
+            allowance: 0.0,
         }
     };
     let cells: Vec<_> = (0..count).map(cell).collect();

@@ -73,6 +73,8 @@ pub struct Matched {
     pub family: usize,
     pub old: Vec<Vec<f64>>,
     pub new: Vec<Vec<f64>>,
+    /// What two of its processes are known to differ by, as a 95% half-width: much, if it is short.
+    pub allowance: f64,
 }
 
 pub struct Changes {
@@ -108,10 +110,12 @@ pub fn changes(cells: &[Matched], threshold: f64) -> Changes {
         }
     }
     let between = unseen.unwrap_or(StandardError::known(ASSUMED_SPREAD));
-    let errors: Vec<_> = own
-        .iter()
-        .map(|own| own.map(|own| own.plus(between)).or(unseen))
-        .collect();
+    let error = |(cell, own): (&Matched, &Option<StandardError>)| {
+        let lacking = (cell.allowance / 2.0).powi(2) - between.variance;
+        let error = own.map(|own| own.plus(between)).or(unseen)?;
+        Some(error.plus(StandardError::known(lacking.max(0.0).sqrt())))
+    };
+    let errors: Vec<_> = cells.iter().zip(&own).map(error).collect();
     // Drift may excuse a change, and never makes one.
     let chance = |(&shift, error): (&f64, &Option<StandardError>)| {
         let excused = drift.clamp(shift.min(0.0), shift.max(0.0));

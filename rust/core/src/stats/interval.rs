@@ -79,6 +79,17 @@ pub fn paired_speedup(repeats: &[(&[f64], &[f64])]) -> Estimate {
     time(&ratios)
 }
 
+/// What [`Estimate::widened`] added to the [`time`] of these samples, to give `interval`.
+pub fn allowance(repeats: &[impl AsRef<[f64]>], interval: Option<[f64; 2]>) -> f64 {
+    let whole = interval.map(|[low, high]| (high / low).ln() / 2.0);
+    let both = whole
+        .filter(|w| w.is_finite())
+        .zip(time(repeats).half_width);
+    both.map_or(0.0, |(whole, own)| {
+        (whole * whole - own * own).max(0.0).sqrt()
+    })
+}
+
 /// For cells that did not take turns. Drift between them is in the value and not the interval.
 pub fn unpaired_speedup(baseline: Estimate, cell: Estimate) -> Estimate {
     let errors = baseline.half_width.zip(cell.half_width);

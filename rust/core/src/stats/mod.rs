@@ -11,7 +11,8 @@ mod stopping;
 pub use change::{Change, Changes, Matched, Verdict, changes};
 pub use confirm::{confirm, is_suspect};
 pub use interval::{
-    Estimate, Flushes, PROCESS_SPREAD, device_spread, paired_speedup, time, unpaired_speedup,
+    Estimate, Flushes, PROCESS_SPREAD, allowance, device_spread, paired_speedup, time,
+    unpaired_speedup,
 };
 pub use order::{median, p90};
 pub use steps::{Series, Step, steps};
