@@ -1,7 +1,7 @@
 //! Rows that are on one device at once. They prepare side by side, and are timed one at a time.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use crate::card::Card;
 use crate::error::{Error, Result};
@@ -50,9 +50,9 @@ impl Company {
     }
 
     /// A batch has this from before its first process starts until its last has gone.
-    pub fn join(&self) -> Hold<'_> {
+    pub fn join(self: &Arc<Self>) -> Hold {
         let mut hold = Hold {
-            company: self,
+            company: Arc::clone(self),
             processes: 0,
             current: Use::None,
         };
@@ -82,13 +82,13 @@ fn may_be_from_company(failure: &Failure) -> bool {
 }
 
 /// A batch's right to run its cells. While it waits for that, they are suspended.
-pub struct Hold<'a> {
-    company: &'a Company,
+pub struct Hold {
+    pub company: Arc<Company>,
     processes: usize,
     current: Use,
 }
 
-impl Hold<'_> {
+impl Hold {
     pub fn share(&mut self) {
         self.change_to(Use::Shared);
     }
@@ -109,7 +109,7 @@ impl Hold<'_> {
         if last == next {
             return;
         }
-        let Company { users, changed, .. } = self.company;
+        let Company { users, changed, .. } = &*self.company;
         let mut users = users.lock().unwrap_or_else(PoisonError::into_inner);
         users.sharing -= usize::from(last == Use::Shared);
         users.wanting_alone -= usize::from(last == Use::Alone);
@@ -142,7 +142,7 @@ impl Hold<'_> {
     }
 }
 
-impl Drop for Hold<'_> {
+impl Drop for Hold {
     fn drop(&mut self) {
         self.count(0);
         self.change_to(Use::None);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Map, Value};
 
 use super::answers::Answers;
-use super::company::Company;
+use super::company::{Company, Hold};
 use super::imports::Imports;
 use crate::card::Card;
 use crate::error::Result;
@@ -110,6 +110,8 @@ pub struct Executor<'a> {
     pub imports: Imports,
     /// None unless its row is in a wave.
     pub company: Option<Arc<Company>>,
+    /// Taken for that row's first batch, so that the others wait for it however late it starts.
+    pub first_hold: Option<Hold>,
     pub budget_bytes: u64,
     pub stop: &'a Stop,
 }

@@ -1,6 +1,7 @@
 //! Takes a batch through its phases.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::answers::Answers;
 use super::company::{Company, Hold};
@@ -72,9 +73,9 @@ impl<'a> Executor<'a> {
         tasks: &mut [&mut Task],
         rules: Rules,
         answers: &mut Answers,
-        company: &Company,
+        company: &Arc<Company>,
     ) -> Result<(Vec<Report>, Option<Clocks>)> {
-        let mut hold = company.join();
+        let mut hold = self.first_hold.take().unwrap_or_else(|| company.join());
         let mut supervisor = self.prepare(tasks, rules, answers)?;
         let all = 0..tasks.len();
         let is_baseline = |index| rules.has_baseline && index == 0;

@@ -169,6 +169,7 @@ impl Shared {
             card: card.as_ref(),
             imports: Default::default(),
             company: None,
+            first_hold: None,
             budget_bytes: self.budget_bytes,
             stop: &self.stop,
         };

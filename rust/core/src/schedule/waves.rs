@@ -67,11 +67,12 @@ pub fn measure<'a>(
     rows: &[&'a Row],
     card: Option<&Card>,
 ) -> Vec<Result<Measured<'a>>> {
-    let company = &Arc::new(Company::new(rows.len(), card));
+    let company = Arc::new(Company::new(rows.len(), card));
+    let holds: Vec<_> = rows.iter().map(|_| company.join()).collect();
     thread::scope(|scope| {
-        let pairs = workers.iter_mut().zip(rows);
-        let threads: Vec<_> = pairs
-            .map(|(worker, row)| scope.spawn(move || worker.measure_in(company, row)))
+        let parts = workers.iter_mut().zip(rows).zip(holds);
+        let threads: Vec<_> = parts
+            .map(|((worker, row), hold)| scope.spawn(move || worker.measure_in(hold, row)))
             .collect();
         let joined = threads.into_iter().map(|thread| thread.join());
         joined

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Map;
 
 use super::batches::{self, MOST_ALIVE};
-use super::company::Company;
+use super::company::Hold;
 use super::executor::{Attempt, Executor, Rules, Task};
 use super::explain::Explainer;
 use super::rates::{self, Limit};
@@ -56,11 +56,12 @@ impl<'a> Worker<'a> {
         row.cells.iter().all(|cell| imports.failure(cell).is_none())
     }
 
-    pub fn measure_in(&mut self, company: &Arc<Company>, row: &'a Row) -> Result<Measured<'a>> {
+    pub fn measure_in(&mut self, hold: Hold, row: &'a Row) -> Result<Measured<'a>> {
         let known = self.executor.imports.clone();
-        self.executor.company = Some(Arc::clone(company));
+        self.executor.company = Some(Arc::clone(&hold.company));
+        self.executor.first_hold = Some(hold);
         let measured = self.measure(row);
-        self.executor.company = None;
+        (self.executor.company, self.executor.first_hold) = (None, None);
         if measured.is_err() {
             self.executor.imports = known; // one may have been late for the crowd
         }
