@@ -38,6 +38,11 @@ def test_each_cell_has_its_own_group_and_folder_and_no_stdin_or_core(tmp_path):
     assert not any(map(os.path.exists, folders))
 
 
+def test_a_cell_collects_its_garbage(tmp_path):
+    workload = "import gc\ndef build(): return Case(int, metrics={'collects': gc.isenabled()})"
+    assert sweep(write_suite(tmp_path, workload)).cells[0]["metrics"] == {"collects": True}
+
+
 ACCIDENTS = """
 import os, socket, subprocess, tempfile
 def build(impl, port):

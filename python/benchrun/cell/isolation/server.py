@@ -24,8 +24,10 @@ def serve(preload: str) -> None:
         os.dup2(nothing.fileno(), 0)
     os.environ["PATH"] = sandbox.search_path()
     sandbox.pin_compile_caches()
+    gc.disable()  # collections take a tenth of torch's import, and free about 1 MiB
     _import(preload)
     gc.freeze()  # or a cell's first collection would copy every page of these modules
+    gc.enable()
     alarm = linux.child_alarm()
     write_line(requests.fileno(), PROTOCOL)
     keepers: set[int] = set()
