@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from benchrun.api.keywords import OPTIONS, to_options
 from benchrun.api.results import Run
 from benchrun.case import Case
-from benchrun.errors import BenchrunError
+from benchrun.errors import BenchrunError, demand_working_folder
 from benchrun.model import run as model
 from benchrun.model.events import Ended, Event, Note
 from benchrun.report.progress import Progress
@@ -58,6 +58,7 @@ def bench_for(
     **keywords: Any,
 ) -> Run:
     """`caller` is the globals of the module that asks."""
+    demand_working_folder()
     for unknown in keywords.keys() - {*_FIELDS, *OPTIONS}:
         remedy = suggest(unknown, ["axes", *_FIELDS, *OPTIONS])
         raise BenchrunError(f"there is no option {quoted(unknown)}; {remedy}")

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from benchrun.api.keywords import Keywords, to_options
 from benchrun.api.results import Run
-from benchrun.errors import BenchrunError
+from benchrun.errors import BenchrunError, demand_working_folder
 from benchrun.report.progress import Progress
 from benchrun.sweep.run import sweep
 from benchrun.sweep.suites import load_suites
@@ -22,6 +22,7 @@ def run(*suites: str | os.PathLike[str], **options: Unpack[Keywords]) -> Run:
         raise BenchrunError(
             'give each suite as an argument: a path, or a bundled name such as "kda"'
         )
+    demand_working_folder()
     names = [os.fspath(suite) for suite in suites]
     chosen = to_options(options, ["benchrun", *names])
     with Progress(sys.stderr) as progress:

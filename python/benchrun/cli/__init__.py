@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from benchrun.cli import streams
-from benchrun.errors import BenchrunError
+from benchrun.errors import BenchrunError, demand_working_folder
 
 COMMANDS = {
     "new": "write a small suite to start from",
@@ -38,6 +38,14 @@ def _with_script_args(words: list[str]) -> list[str]:
     return [*words[:end], f"--script-args={shlex.join(words[end + 1 :])}"]
 
 
+def _run(name: str, words: list[str]) -> int:
+    try:
+        return int(importlib.import_module(f"benchrun.cli.{name}").main(words))
+    except FileNotFoundError:
+        demand_working_folder()  # not before, since help and absolute paths need none
+        raise
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = _with_script_args(list(sys.argv[1:] if argv is None else argv))
     name = words.pop(0) if words and words[0] in COMMANDS else "row" if "--row" in words else "run"
@@ -50,7 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.signal(signal.SIGTERM, _terminate)
         signal.signal(signal.SIGHUP, lambda *_: None)  # a sweep outlives its terminal
     try:
-        status = int(importlib.import_module(f"benchrun.cli.{name}").main(words))
+        status = _run(name, words)
         if failure := streams.stdout_failure():
             raise BenchrunError(f"cannot write to stdout: {failure.strerror}")
         return status

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from benchrun import _core
 from benchrun.cli.arguments import new_parser
+from benchrun.errors import demand_working_folder
 from benchrun.machine.doctor import gpus, host, libraries, toolchain
 from benchrun.machine.doctor.finding import Finding
 from benchrun.text import counted, printable
@@ -20,6 +21,7 @@ changes no setting."""
 def main(argv: Sequence[str]) -> int:
     epilog = "exit status: 1 if there is a problem, and otherwise 0"
     new_parser("doctor", _DESCRIPTION, epilog=epilog).parse_args(argv)
+    demand_working_folder()
     counts = Counter[str]()
     for finding in _examine():
         counts[finding.level] += 1
