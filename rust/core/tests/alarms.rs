@@ -184,6 +184,26 @@ fn a_change_to_many_cells_is_not_taken_for_noise() {
 }
 
 #[test]
+fn an_allowance_never_narrows_an_interval_or_makes_an_alarm() {
+    let mut rng = Rng::with_seed(0);
+    for _ in 0..500 {
+        let truth = 1.0 + 0.4 * rng.f64();
+        let [old, new] = [1.0, truth].map(|time_s| ROUGH.samples(&mut rng, time_s));
+        let [plain, allowed] = [0.0, 0.1 * rng.f64()].map(|allowance| {
+            let cell = Matched {
+                family: 0,
+                old: vec![old[..6].to_vec()],
+                new: vec![new[..6].to_vec()],
+                allowance,
+            };
+            changes(&[cell], 0.03).cells[0]
+        });
+        assert!(allowed.interval.unwrap()[1] >= plain.interval.unwrap()[1]);
+        assert!([plain.verdict, Verdict::Unsure].contains(&allowed.verdict));
+    }
+}
+
+#[test]
 fn a_real_change_under_the_threshold_is_no_alarm() {
     let truth = |index| if index < 5 { 1.03 } else { 1.0 };
     let verdicts = compare(&mut Rng::with_seed(0), JITTER, 100, truth);

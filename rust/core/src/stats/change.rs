@@ -110,20 +110,33 @@ pub fn changes(cells: &[Matched], threshold: f64) -> Changes {
         }
     }
     let between = unseen.unwrap_or(StandardError::known(ASSUMED_SPREAD));
+    // An allowance adds freedom too, which can narrow the reach. So the wider of the two counts.
     let error = |(cell, own): (&Matched, &Option<StandardError>)| {
         let lacking = (cell.allowance / 2.0).powi(2) - between.variance;
         let error = own.map(|own| own.plus(between)).or(unseen)?;
-        Some(error.plus(StandardError::known(lacking.max(0.0).sqrt())))
+        Some([
+            error,
+            error.plus(StandardError::known(lacking.max(0.0).sqrt())),
+        ])
     };
     let errors: Vec<_> = cells.iter().zip(&own).map(error).collect();
     // Drift may excuse a change, and never makes one.
-    let chance = |(&shift, error): (&f64, &Option<StandardError>)| {
+    let chance = |(&shift, error): (&f64, &Option<[StandardError; 2]>)| {
         let excused = drift.clamp(shift.min(0.0), shift.max(0.0));
-        error.map_or(1.0, |error| error.chance_of(shift - excused))
+        let chances = error.map(|both| both.map(|error| error.chance_of(shift - excused)));
+        chances.map_or(1.0, |[plain, allowed]| plain.max(allowed))
     };
     let chances: Vec<f64> = shifts.iter().zip(&errors).map(chance).collect();
     let cut = holm_cut(&chances);
-    let change = |i: usize| Change::new(shifts[i], errors[i], threshold, chances[i] < cut);
+    let wider = |[a, b]: [StandardError; 2]| {
+        if a.variance < b.variance && a.reach(0.05) < b.reach(0.05) {
+            b
+        } else {
+            a
+        }
+    };
+    let change =
+        |i: usize| Change::new(shifts[i], errors[i].map(wider), threshold, chances[i] < cut);
     Changes {
         cells: (0..cells.len()).map(change).collect(),
         overall: overall.map(f64::exp),
