@@ -110,33 +110,28 @@ pub fn changes(cells: &[Matched], threshold: f64) -> Changes {
         }
     }
     let between = unseen.unwrap_or(StandardError::known(ASSUMED_SPREAD));
-    // An allowance adds freedom too, which can narrow the reach. So the wider of the two counts.
-    let error = |(cell, own): (&Matched, &Option<StandardError>)| {
+    // An allowance adds freedom too, which can narrow the reach. So a shift must pass both errors.
+    let to_pass = |(cell, own): (&Matched, &Option<StandardError>)| -> Vec<_> {
+        let plain = own.map(|own| own.plus(between)).or(unseen);
         let lacking = (cell.allowance / 2.0).powi(2) - between.variance;
-        let error = own.map(|own| own.plus(between)).or(unseen)?;
-        Some([
-            error,
-            error.plus(StandardError::known(lacking.max(0.0).sqrt())),
-        ])
+        let allow = |error: StandardError| error.plus(StandardError::known(lacking.sqrt()));
+        let allowed = plain.filter(|_| lacking > 0.0).map(allow);
+        plain.into_iter().chain(allowed).collect()
     };
-    let errors: Vec<_> = cells.iter().zip(&own).map(error).collect();
+    let errors: Vec<_> = cells.iter().zip(&own).map(to_pass).collect();
     // Drift may excuse a change, and never makes one.
-    let chance = |(&shift, error): (&f64, &Option<[StandardError; 2]>)| {
+    let chance = |(&shift, errors): (&f64, &Vec<StandardError>)| {
         let excused = drift.clamp(shift.min(0.0), shift.max(0.0));
-        let chances = error.map(|both| both.map(|error| error.chance_of(shift - excused)));
-        chances.map_or(1.0, |[plain, allowed]| plain.max(allowed))
+        let chances = errors.iter().map(|error| error.chance_of(shift - excused));
+        chances.reduce(f64::max).unwrap_or(1.0)
     };
     let chances: Vec<f64> = shifts.iter().zip(&errors).map(chance).collect();
     let cut = holm_cut(&chances);
-    let wider = |[a, b]: [StandardError; 2]| {
-        if a.variance < b.variance && a.reach(0.05) < b.reach(0.05) {
-            b
-        } else {
-            a
-        }
+    let change = |i: usize| {
+        let each = errors[i].iter().copied();
+        let widest = each.max_by(|a, b| a.reach(0.05).total_cmp(&b.reach(0.05)));
+        Change::new(shifts[i], widest, threshold, chances[i] < cut)
     };
-    let change =
-        |i: usize| Change::new(shifts[i], errors[i].map(wider), threshold, chances[i] < cut);
     Changes {
         cells: (0..cells.len()).map(change).collect(),
         overall: overall.map(f64::exp),
