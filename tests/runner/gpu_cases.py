@@ -157,9 +157,11 @@ def short(impl, device):
             raise ValueError("not its own tensor")
         if torch.cuda.is_current_stream_capturing():
             captured.add(x.data_ptr())
+        if impl == "shares_its_output":
+            return torch.neg(x, out=out)
         return {"keeps_all": keeps_all, "keeps_the_last": keeps_the_last}.get(impl, torch.neg)(x)
 
-    own = torch.randn(1024, device=device)
+    own, out = torch.randn(1024, device=device), torch.empty(1024, device=device)
     return benchrun.Case(fn, (own,), reference=torch.neg, metrics=lambda: {"places": len(captured)})
 
 

@@ -97,6 +97,13 @@ def test_a_short_call_is_timed_at_several_addresses_unless_that_adds_work(swept)
         assert swept[impl]["metrics"]["places"] == places
 
 
+def test_a_full_run_takes_a_tiny_kernel_round_more_and_still_checks_it(tmp_path):
+    impls = ["keeps_nothing", "keeps_the_last", "shares_its_output"]
+    cells = sweep(suite_of(tmp_path, ("short", f"impls = {impls}")), "--full", device="cuda").cells
+    found = [(cell["status"], cell["timer"], cell["metrics"]["places"]) for cell in cells]
+    assert found == [("ok", "graph", places) for places in (31, 2, 31)]
+
+
 def test_cells_that_do_not_fit_together_are_paired_or_run_alone(swept):
     cells = [swept[impl] for impl in ("small", "small_too", "third", "large")]
     assert [(c["status"], c["paired"]) for c in cells] == [("ok", True)] * 3 + [("ok", False)]

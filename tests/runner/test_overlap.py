@@ -238,6 +238,32 @@ def test_a_short_call_knows_when_memory_alone_keeps_it_in_one_place(
     assert (others is None, len(others or [])) == (is_cramped, 7 if free_mib == 300 else 0)
 
 
+@pytest.mark.parametrize(
+    ("mib", "call_s", "launches", "free_mib", "places", "in_a_sample"),
+    [
+        (1, 2e-6, 1, 9999, 31, 4),
+        (1, 1e-4, 100, 9999, 31, 4),
+        (1, 2e-5, 1, 9999, 8, 8),
+        (1, 2e-6, 0, 9999, 8, 8),
+        (4, 2e-6, 1, 300, 8, 8),
+        (67, 2e-6, 1, 99999, 8, 8),
+        (1, 1e-3, 1000, 9999, 1, 1),
+    ],
+)
+def test_tiny_kernels_get_more_places_if_those_are_cheap(
+    monkeypatch, mib, call_s, launches, free_mib, places, in_a_sample
+):
+    import torch
+
+    from benchrun.cell.timers import placements
+
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free_mib << 20, 0))
+    monkeypatch.setattr(placements.arrays, "is_on_device", torch.is_tensor)
+    monkeypatch.setattr(placements, "copies", lambda args, count: [args] * count)
+    others = placements.others((torch.empty(mib << 20, dtype=torch.uint8),), call_s, launches)
+    assert (1 + len(others), placements.in_a_sample(1 + len(others))) == (places, in_a_sample)
+
+
 def test_an_import_that_hangs_is_not_waited_for_in_every_wave(tmp_path):
     workload = 'note(0, "import")\ntime.sleep(600)'
     suite = write_suite(tmp_path, WATCHED + workload, f"timeout = 1\naxes.n = {list(range(8))}")

@@ -69,7 +69,8 @@ class GraphTimer(DeviceTimer):
     def _lengthen(self) -> None:
         """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
         if self.call.takes_copies and not self.method.inner:
-            others = placements.others(self.call.args, self.call_s)
+            launches = 0 if self.method.is_quick else self.launches
+            others = placements.others(self.call.args, self.call_s, launches)
             self._copies, self.lacks_room = others or [], others is None
         graphs = self._capture_copies() if self._copies else []
         if not graphs:
@@ -83,7 +84,7 @@ class GraphTimer(DeviceTimer):
         self._use(graphs, [*empties, self._empty])
 
     def _capture_copies(self) -> list[Graph]:
-        self._divide(1 + len(self._copies))
+        self._divide(placements.in_a_sample(1 + len(self._copies)))
         return self._capturer.capture_copies(
             self._copies,
             lambda index: self._launch_calls(self._copies[index], 1 + index),
@@ -111,16 +112,15 @@ class GraphTimer(DeviceTimer):
 
     def _use(self, graphs: list[Graph], empties: list[Graph]) -> None:
         """The first replay uploads a graph, so it is a later one whose launch is timed."""
-        self._timed = [each.graph for each in graphs]
-        self._empties = [each.graph for each in empties]
         self._own = graphs[-1]
-        for graph in self._empties:
-            graph.replay()
-        for graph in [*self._timed, self._timed[0]]:
+        self._pairs = collections.deque(zip(graphs, empties, strict=True))
+        for each in empties:
+            each.graph.replay()
+        for each in [*graphs, graphs[0]]:
             self.prepare()
             torch.cuda.synchronize()
             start = clock.now()
-            graph.replay()
+            each.graph.replay()
             self._launch_s = clock.now() - start
 
     def prepare(self) -> Arguments:
@@ -135,11 +135,12 @@ class GraphTimer(DeviceTimer):
 
     def timed(self) -> float:
         """A wait after each placement's bracket would take a third of the sample."""
-        if len(self._timed) == 1:
+        if len(self._pairs) == 1:
             return super().timed()
         runs = 1 if self.flush else 2  # the first of two brings a placement into the cache
-        pairs = zip(self._timed, self._empties, strict=True)
-        graphs = [each for own, empty in pairs for each in (*[own] * runs, empty)]
+        pairs = list(self._pairs)[: self.inner // self.calls]
+        self._pairs.rotate(-len(pairs))
+        graphs = [each.graph for own, empty in pairs for each in (*[own] * runs, empty)]
         seconds = self.streams.time_each([graph.replay for graph in graphs], self._launch_s)
         if not self.streams.was_queued_in_time:
             seconds = [self.streams.time(graph.replay, self._launch_s) for graph in graphs]
@@ -160,9 +161,11 @@ class GraphTimer(DeviceTimer):
 
     def outcome(self) -> tuple[Any, Arguments]:
         """Names are bound to the tensors of the graph that was captured last."""
-        if self._own is self._one or not self.call.traits.is_read_by_name:
-            return self._own.result, self._arguments
-        return self.replay_into_poison(poison_all=False)
+        if self._own is not self._one and self.call.traits.is_read_by_name:
+            return self.replay_into_poison(poison_all=False)
+        if self._pairs[-1][0] is not self._own:  # the sample ended on a copy
+            self.untimed()
+        return self._own.result, self._arguments
 
     def without_calls(self) -> float:
         return self.streams.time(self._empty.graph.replay, self._launch_s)

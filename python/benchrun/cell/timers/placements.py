@@ -12,16 +12,30 @@ from ..checks.calling.snapshot import Snapshot
 from ..checks.values import arrays, inputs
 
 _PLACEMENTS = 8
+_MANY, _OF_MANY_IN_A_SAMPLE = 31, 4  # which share no factor, so the samples mix them evenly
+_TINY_KERNEL_S = 8e-6
 _SHORT_CALL_S = 200e-6  # one call in each place then fills a sample
 _MOST_COPIED = 256 << 20
 
 
-def others(args: Arguments, call_s: float) -> list[Arguments] | None:
-    """The placements besides `args` itself. None if only the card's free memory rules them out."""
+def others(args: Arguments, call_s: float, launches: int = 0) -> list[Arguments] | None:
+    """The placements besides `args` itself. None if only the card's free memory rules them out.
+
+    A call gets many if its `launches` are given, and are tiny.
+    """
     size_bytes = _movable_bytes(args)
     if size_bytes is None or not _is_worth_moving(size_bytes, call_s):
         return []
+    as_many_bytes = size_bytes * _MANY // _PLACEMENTS
+    is_tiny = call_s < launches * _TINY_KERNEL_S
+    if is_tiny and count(as_many_bytes, call_s) > 1:
+        return copies(args, _MANY - 1)
     return copies(args, _PLACEMENTS - 1) if _has_room(size_bytes) else None
+
+
+def in_a_sample(places: int) -> int:
+    """Each has a bracket, whose noise is the same however many calls it holds."""
+    return places if places <= _PLACEMENTS else _OF_MANY_IN_A_SAMPLE
 
 
 def count(size_bytes: int, call_s: float) -> int:

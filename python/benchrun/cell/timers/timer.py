@@ -53,7 +53,7 @@ class Timer(abc.ABC):
 
     @abc.abstractmethod
     def timed(self) -> float:
-        """The seconds that `inner` calls take. The last one is on `args` themselves."""
+        """The seconds that `inner` calls take."""
 
     @abc.abstractmethod
     def timed_once(self, arguments: Arguments) -> float: ...
@@ -63,6 +63,7 @@ class Timer(abc.ABC):
         return self.call.arguments()
 
     def outcome(self) -> tuple[Any, Arguments]:
+        """After `timed`: the result and the arguments of a timed call on `args` themselves."""
         return self.last
 
     def release(self) -> float:
