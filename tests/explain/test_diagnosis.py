@@ -70,6 +70,11 @@ def test_a_wait_for_the_device_comes_first_and_there_are_at_most_two_causes():
     assert causes(*kernels, synchronisations=1) == ["synchronisation", "spills"]
 
 
+def test_a_wait_says_how_much_of_the_call_its_launches_fill():
+    (wait,) = diagnose(run_of(explained({"time_s": 2e-5}, synchronisations=1)).results[0])
+    assert "Its launches fill 20.0 µs of 100 µs." in wait.evidence
+
+
 def test_a_cell_at_a_ceiling_has_no_other_cause():
     assert causes({"spill_bytes": 999}, flops=9e9) == ["compute ceiling"]
     assert causes(LOW, bytes=9e8) == ["memory ceiling"]

@@ -44,7 +44,7 @@ def diagnose(cell: Result) -> list[Cause]:
     share, ceiling = max(_shares(cell), default=(0.0, None))
     if ceiling and share >= _AT_CEILING:
         return [ceiling]
-    found = [(whole_s, cause) for cause in _synchronisation(cell)]
+    found = [(whole_s, cause) for cause in _synchronisation(cell, launched_s, whole_s)]
     found += _copies(cell, whole_s)
     # A GPU's launches are also to blame for the gaps between them.
     found += _tiny_launches(cell, whole_s if _is_on_cpu(cell) else launched_s)
@@ -78,13 +78,14 @@ def _shares(cell: Result) -> Iterator[tuple[float, Cause]]:
             yield rate / ceiling, Cause(f"{name} ceiling", f"{evidence} of what {probe} reaches.")
 
 
-def _synchronisation(cell: Result) -> Iterator[Cause]:
+def _synchronisation(cell: Result, launched_s: float, whole_s: float) -> Iterator[Cause]:
     if count := cell.synchronisations:
         times = "once" if count == 1 else f"{count:,} times"
         yield Cause(
             "synchronisation",
             f"the host waits for the device {times} a call, as .item(), .cpu() "
-            "and a boolean mask make it. Keep the value on the device.",
+            f"and a boolean mask make it. Its launches fill {duration(launched_s)} of "
+            f"{duration(whole_s)}. Keep the value on the device.",
         )
 
 
