@@ -1,5 +1,7 @@
 """Workloads that only a real GPU can get wrong."""
 
+import functools
+
 import torch
 import torch.nn.functional as F
 import triton
@@ -138,7 +140,7 @@ def chase(impl, device):
 
 
 def short(impl, device):
-    """Two of these keep something for each tensor that they see, as one keeps a packed weight."""
+    """Three of these keep something for each tensor that they see, as one keeps a packed weight."""
     kept, captured = {}, set()
 
     def keeps_all(x):
@@ -152,11 +154,19 @@ def short(impl, device):
             kept[x.data_ptr()] = torch.full((1,), -1.0, device=device)
         return x * kept[x.data_ptr()]
 
+    @functools.lru_cache(16)
+    def packed(address):
+        return torch.full((1,), -1.0, device=device)
+
     def fn(x):
         if impl == "refuses_others" and x is not own:
             raise ValueError("not its own tensor")
         if torch.cuda.is_current_stream_capturing():
             captured.add(x.data_ptr())
+        if impl == "keeps_sixteen":
+            return x * packed(x.data_ptr())
+        if impl == "wants_a_workspace":
+            torch.empty(128 << 20, dtype=torch.uint8, device=device)
         if impl == "shares_its_output":
             return torch.neg(x, out=out)
         return {"keeps_all": keeps_all, "keeps_the_last": keeps_the_last}.get(impl, torch.neg)(x)

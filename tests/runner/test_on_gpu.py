@@ -98,10 +98,12 @@ def test_a_short_call_is_timed_at_several_addresses_unless_that_adds_work(swept)
 
 
 def test_a_full_run_takes_a_tiny_kernel_round_more_and_still_checks_it(tmp_path):
-    impls = ["keeps_nothing", "keeps_the_last", "shares_its_output"]
-    cells = sweep(suite_of(tmp_path, ("short", f"impls = {impls}")), "--full", device="cuda").cells
+    places = {"keeps_nothing": 31, "shares_its_output": 31, "wants_a_workspace": 8}
+    places |= {"keeps_sixteen": 1 + 8, "keeps_the_last": 2 + 1}  # an abandoned try captures one
+    suite = suite_of(tmp_path, ("short", f"impls = {list(places)}"))
+    cells = sweep(suite, "--full", device="cuda").cells
     found = [(cell["status"], cell["timer"], cell["metrics"]["places"]) for cell in cells]
-    assert found == [("ok", "graph", places) for places in (31, 2, 31)]
+    assert found == [("ok", "graph", count) for count in places.values()]
 
 
 def test_cells_that_do_not_fit_together_are_paired_or_run_alone(swept):

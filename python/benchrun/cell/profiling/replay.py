@@ -35,7 +35,7 @@ class Replay:
                 self._spread()
 
     def _spread(self) -> None:
-        """Has the calls go round the copies of `args` that a timer would make."""
+        """Has the calls go round the copies of `args` that a brief run's timer makes."""
         call, capturer = self.call, self._capturer
         self._copies = copies = placements.others(call.args, self.call_s) or []
         if not copies:

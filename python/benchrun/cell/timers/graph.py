@@ -40,7 +40,9 @@ class GraphTimer(DeviceTimer):
             self._setup = capturer.capture(call.arguments)
             self._arguments = self._setup.result
         self._empty = self._capture_calls(None)
+        reserved_bytes = torch.cuda.memory_reserved()
         self._one = self._capture_calls(self._arguments)
+        self._pool_bytes = max(torch.cuda.memory_reserved() - reserved_bytes, 0)
         self.launches = self._one.nodes - self._empty.nodes
         if not self.launches:
             raise NothingCaptured
@@ -68,11 +70,11 @@ class GraphTimer(DeviceTimer):
 
     def _lengthen(self) -> None:
         """Replaces the graphs of one call with graphs of many, one for each placement of `args`."""
+        graphs = []
         if self.call.takes_copies and not self.method.inner:
-            launches = 0 if self.method.is_quick else self.launches
-            others = placements.others(self.call.args, self.call_s, launches)
-            self._copies, self.lacks_room = others or [], others is None
-        graphs = self._capture_copies() if self._copies else []
+            graphs = self._capture_copies(0 if self.method.is_quick else self.launches)
+        if not graphs and placements.are_many(self._copies):
+            graphs = self._capture_copies(0)  # the call's own cache may hold fewer
         if not graphs:
             self._copies = []
             self._divide(1)
@@ -83,7 +85,12 @@ class GraphTimer(DeviceTimer):
         self._one = self._capturer.capture(call_once)
         self._use(graphs, [*empties, self._empty])
 
-    def _capture_copies(self) -> list[Graph]:
+    def _capture_copies(self, launches: int) -> list[Graph]:
+        """Each try has new copies: what a call caches in an abandoned capture is never computed."""
+        others = placements.others(self.call.args, self.call_s, launches, self._pool_bytes)
+        self._copies, self.lacks_room = others or [], others is None
+        if not others:
+            return []
         self._divide(placements.in_a_sample(1 + len(self._copies)))
         return self._capturer.capture_copies(
             self._copies,

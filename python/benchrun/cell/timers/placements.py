@@ -18,19 +18,26 @@ _SHORT_CALL_S = 200e-6  # one call in each place then fills a sample
 _MOST_COPIED = 256 << 20
 
 
-def others(args: Arguments, call_s: float, launches: int = 0) -> list[Arguments] | None:
+def others(
+    args: Arguments, call_s: float, launches: int = 0, pool_bytes: int = 0
+) -> list[Arguments] | None:
     """The placements besides `args` itself. None if only the card's free memory rules them out.
 
-    A call gets many if its `launches` are given, and are tiny.
+    A call gets many if its `launches` are given, and are tiny, and if they are cheap with the
+    `pool_bytes` that each one's graph holds.
     """
     size_bytes = _movable_bytes(args)
     if size_bytes is None or not _is_worth_moving(size_bytes, call_s):
         return []
-    as_many_bytes = size_bytes * _MANY // _PLACEMENTS
+    as_many_bytes = (size_bytes + pool_bytes) * _MANY // _PLACEMENTS
     is_tiny = call_s < launches * _TINY_KERNEL_S
     if is_tiny and count(as_many_bytes, call_s) > 1:
         return copies(args, _MANY - 1)
     return copies(args, _PLACEMENTS - 1) if _has_room(size_bytes) else None
+
+
+def are_many(others: list[Arguments]) -> bool:
+    return len(others) >= _PLACEMENTS
 
 
 def in_a_sample(places: int) -> int:
