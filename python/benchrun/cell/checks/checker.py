@@ -62,7 +62,7 @@ class Checker:
 
     def check_more_calls(self) -> None:
         """Before there is a timer."""
-        self.repeats.burst(self.burst_s)
+        self.repeats.burst(self.burst_s, may_stretch=True)
         if not self.is_timed_afresh:
             self.repeats.learn_whether_alike(self.burst_s)
 

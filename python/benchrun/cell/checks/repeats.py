@@ -12,6 +12,7 @@ from .expected.findings import Findings
 from .values.produced import Produced
 
 _MOST_CALLS = 200  # which miss a fault of one call in twenty 4 times in 100,000
+_ENOUGH_CALLS, _ENOUGH_BUDGET_S = 100, 0.12  # which miss it 6 times in 1,000
 _POISON_GAP = 8  # on a GPU, where finding the free blocks takes longer than most calls
 _WATCHED_SHARE = 0.05
 _DRIFT, _LEAST_DRIFT_S, _DRIFT_ROUNDS, _DRIFT_BUDGET_S = 1.5, 10e-6, 9, 0.5
@@ -44,11 +45,18 @@ class Repeats:
                 "a race, leave output unwritten, or keep state outside `args`"
             )
 
-    def burst(self, budget_s: float, most: int = _MOST_CALLS) -> None:
-        """As many calls as fit, each from the first one's state."""
-        subject, start, each_s = self._subject, clock.now(), self.call_s
+    def burst(self, budget_s: float, most: int = _MOST_CALLS, *, may_stretch: bool = False) -> None:
+        """As many calls as fit, each from the first one's state.
+
+        The host sets a quick call's pace, so such a call `may_stretch` the budget to have enough.
+        """
+        subject, start = self._subject, clock.now()
+        each_s = quickest_s = self.call_s
         for count in range(most):
-            if not self._findings.is_compared or clock.now() - start + each_s > budget_s:
+            is_in_reach = count < _ENOUGH_CALLS and _ENOUGH_CALLS * quickest_s < _ENOUGH_BUDGET_S
+            limit_s = max(budget_s, _ENOUGH_BUDGET_S) if may_stretch and is_in_reach else budget_s
+            began = clock.now()
+            if not self._findings.is_compared or began - start + each_s > limit_s:
                 return
             subject.restore()
             subject.reset(reseed=self._findings.is_random)
@@ -57,6 +65,7 @@ class Repeats:
             self._demand(got, "a later call", with_state=True)
             del got  # or its memory would be neither free nor poisoned in the next call
             each_s = (clock.now() - start) / (count + 1)
+            quickest_s = min(quickest_s, clock.now() - began)
 
     def learn_whether_alike(self, budget_s: float) -> None:
         """With state, they are if a second call leaves everything as the first one did."""

@@ -1,0 +1,39 @@
+"""How many further calls are checked, on a host of a given pace."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from benchrun.cell.checks import repeats
+
+
+def calls_checked(monkeypatch, call_s, each_s, stall_s):
+    made = []
+
+    def bare_call(is_poisoned):
+        made.append(each_s if made else each_s + stall_s)
+        return further.output
+
+    monkeypatch.setattr(repeats.clock, "now", lambda: sum(made))
+    subject = SimpleNamespace(restore=list, reset=dict, bare_call=bare_call)
+    further = repeats.Repeats(subject, SimpleNamespace(is_compared=True, is_random=False))
+    further.call_s = call_s
+    further.burst(0.03, may_stretch=True)
+    return len(made)
+
+
+@pytest.mark.parametrize(
+    ("call_s", "each_s", "stall_s", "count"),
+    [
+        pytest.param(5e-5, 1e-4, 0, 200, id="a quick host"),
+        pytest.param(5e-5, 9e-4, 0, 100, id="a slow host"),
+        pytest.param(5e-5, 3e-4, 0.02, 100, id="one stall"),
+        pytest.param(5e-3, 9e-4, 0, 100, id="a call that was first timed on a busy card"),
+        pytest.param(5e-5, 7e-3, 0, 17, id="a dear comparison"),
+        pytest.param(6e-3, 7e-3, 0, 4, id="a long call"),
+    ],
+)
+def test_a_quick_call_is_checked_a_hundred_times_if_that_is_cheap(
+    monkeypatch, call_s, each_s, stall_s, count
+):
+    assert calls_checked(monkeypatch, call_s, each_s, stall_s) == count
