@@ -50,13 +50,12 @@ class Repeats:
 
         The host sets a quick call's pace, so such a call `may_stretch` the budget to have enough.
         """
-        subject, start = self._subject, clock.now()
-        each_s = quickest_s = self.call_s
-        for count in range(most):
-            is_in_reach = count < _ENOUGH_CALLS and _ENOUGH_CALLS * quickest_s < _ENOUGH_BUDGET_S
-            limit_s = max(budget_s, _ENOUGH_BUDGET_S) if may_stretch and is_in_reach else budget_s
-            began = clock.now()
-            if not self._findings.is_compared or began - start + each_s > limit_s:
+        subject = self._subject
+        may_stretch = may_stretch and self.call_s < budget_s
+        taken_s: list[float] = []
+        for count in range(most if self._findings.is_compared else 0):
+            start, each_s = clock.now(), sum(taken_s) / count if count else self.call_s
+            if sum(taken_s) + each_s > budget_s and not (may_stretch and _is_in_reach(taken_s)):
                 return
             subject.restore()
             subject.reset(reseed=self._findings.is_random)
@@ -64,8 +63,7 @@ class Repeats:
             got = subject.bare_call(is_poisoned=is_poisoned)
             self._demand(got, "a later call", with_state=True)
             del got  # or its memory would be neither free nor poisoned in the next call
-            each_s = (clock.now() - start) / (count + 1)
-            quickest_s = min(quickest_s, clock.now() - began)
+            taken_s.append(clock.now() - start)
 
     def learn_whether_alike(self, budget_s: float) -> None:
         """With state, they are if a second call leaves everything as the first one did."""
@@ -119,3 +117,9 @@ class Repeats:
             f"it is timed on its own output, where it takes {best_s[1] / best_s[0]:.2g} times as "
             f"long as on {subject.changed[0].label} as built; restore that in a `setup`"
         )
+
+
+def _is_in_reach(taken_s: list[float]) -> bool:
+    """Whether enough calls are still to come, and cheap. The first one alone may have stalled."""
+    is_quick = len(taken_s) < 2 or _ENOUGH_CALLS * min(taken_s) < _ENOUGH_BUDGET_S
+    return is_quick and len(taken_s) < _ENOUGH_CALLS and sum(taken_s) < _ENOUGH_BUDGET_S
