@@ -19,13 +19,14 @@ NEWEST_TESTS := tests/kernels/test_every_card.py tests/kernels/*/test_*_compile*
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export VIRTUAL_ENV := $(CURDIR)/.venv
 
-.PHONY: run test install wheel lint test-rust test-python test-newest format clean can-build can-test
+.PHONY: run test install wheel lint test-rust test-python test-gpu test-newest format clean \
+	can-build can-test
 .NOTPARALLEL:
 
 run: install
 	$(BIN)/benchrun kda $(ARGS)
 
-test: lint test-rust test-python
+test: lint test-rust test-python test-gpu
 
 install: .venv/.benchrun
 
@@ -50,7 +51,11 @@ test-rust: can-build
 test-python: can-test install
 	$(BIN)/python -m compileall -q python/benchrun kernels suites
 	TRITON_INTERPRET=1 $(PYTEST) tests/kernels
-	env -u TRITON_INTERPRET $(PYTEST) tests
+	env -u TRITON_INTERPRET $(PYTEST) -m 'not gpu' tests
+
+# One at a time, since they time the card and fill its memory. Status 5 is when ARGS selects none.
+test-gpu: can-test install
+	env -u TRITON_INTERPRET $(PYTEST) -n 0 -m gpu tests || test $$? = 5
 
 # The core is built for every Python, so the one in python/ serves this environment too.
 test-newest: can-test install
