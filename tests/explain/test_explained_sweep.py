@@ -98,3 +98,18 @@ def test_each_type_is_held_to_a_ceiling_of_its_own(tmp_path):
     assert [cell["compute_type"] for cell in swept.cells] == ["float32", "float64", "float32"]
     single, double, other = (cell["ceiling_flops_per_s"] for cell in swept.cells)
     assert other == single != double
+
+
+def test_ops_that_tracing_slows_are_listed_within_the_calls_own_time(tmp_path):
+    workload = """
+        import torch
+        from torch.autograd import profiler
+
+        def build():
+            x = torch.ones(1 << 22)
+            sizes = lambda: (1 << 22, 1 << 20) if profiler._is_profiler_enabled else (8, 2)
+            return Case(lambda: (x[: sizes()[0]].sin(), x[: sizes()[1]].cos()), check=False, units=4)
+    """
+    (cell,) = sweep(write_suite(tmp_path, workload), "--explain").cells
+    assert [op["name"] for op in cell["kernels"]] == ["aten::sin", "aten::cos"]
+    assert sum(op["time_s"] for op in cell["kernels"]) == pytest.approx(4 * cell["median_s"])

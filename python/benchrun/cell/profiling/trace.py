@@ -30,6 +30,7 @@ _BLOCKING = ("cudaMemcpy", "cudaMemcpy2D", "cudaFree")
 
 
 def on_host(call: Call, call_s: float) -> list[Kernel]:
+    """Tracing adds microseconds to every op, so they are scaled to fit the untraced call."""
     from torch.autograd.profiler import record_function
 
     with _traced(None) as events:
@@ -37,7 +38,9 @@ def on_host(call: Call, call_s: float) -> list[Kernel]:
             arguments = call.arguments()
             with record_function(_CALL):
                 call.fn(*arguments)
-    return gather([_outermost_ops(events, span) for span in _spans(events, _CALL)[-_MOST_CALLS:]])
+    ops = gather([_outermost_ops(events, span) for span in _spans(events, _CALL)[-_MOST_CALLS:]])
+    scale = _scale_to_fit(ops, call_s)
+    return [op | {"time_s": scale * op["time_s"]} for op in ops]
 
 
 def on_device(replay: "Replay", *, is_cold: bool) -> tuple[list[Kernel], int]:
@@ -71,8 +74,12 @@ def with_true_copies(kernels: Sequence[Kernel], call_s: float) -> list[Kernel]:
 
     So each loses the share by which the launches together pass the call's untraced time.
     """
-    scale = min(call_s / (_total_s(kernels) or math.inf), 1.0)
+    scale = _scale_to_fit(kernels, call_s)
     return [k | {"time_s": scale * k["time_s"]} if _is_copy(k) else k for k in kernels]
+
+
+def _scale_to_fit(kernels: Sequence[Kernel], call_s: float) -> float:
+    return min(call_s / (_total_s(kernels) or math.inf), 1.0)
 
 
 def _is_copy(kernel: Kernel) -> bool:
