@@ -173,3 +173,12 @@ def test_cells_of_an_earlier_grid_do_not_make_a_stopped_run_look_finished(suite)
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
     assert "Unfinished: no result for 1 of 2 cells" in benchrun("report", folder).stdout
     assert "Unfinished" not in resumed(suite, "--set=n=7").stdout
+
+
+def test_a_rows_cells_stay_together_when_two_grids_share_a_folder(tmp_path):
+    bench = 'impls = ["a", "b"]\naxes.k = [1, 2, 3]'
+    suite = write_suite(tmp_path, "def build(impl, k): return Case(int)", bench)
+    sweep(suite, "--set=k=1,2")
+    folder = sweep(suite, "--set=k=3", "--resume").folder
+    cells = json.loads(benchrun("report", folder, "--format=json").stdout)["cells"]
+    assert [f"{c['params']['k']}{c['impl']}" for c in cells] == ["1a", "1b", "3a", "3b", "2a", "2b"]

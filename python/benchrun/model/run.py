@@ -1,9 +1,10 @@
 """A run, finished or not. `benchrun.Run` is its public face."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchrun.model.cell import identity
 from benchrun.model.header import Header
 from benchrun.model.result import Result
 
@@ -35,6 +36,9 @@ class Run:
 
 
 def standing(results: Iterable[Result]) -> list[Result]:
-    """Each cell's last result, in the order of the grid."""
+    """Each cell's last result, in the order of the grid. A row stays whole where grids mix."""
     latest = {result.key: result for result in results}
-    return sorted(latest.values(), key=lambda result: result.position or 0)
+    rows: dict[Hashable, list[Result]] = {}
+    for result in sorted(latest.values(), key=lambda result: result.position or 0):
+        rows.setdefault((result.suite, result.bench, identity(result.params)), []).append(result)
+    return [result for row in rows.values() for result in row]
