@@ -107,8 +107,11 @@ def test_ops_that_tracing_slows_are_listed_within_the_calls_own_time(tmp_path):
 
         def build():
             x = torch.ones(1 << 22)
-            sizes = lambda: (1 << 22, 1 << 20) if profiler._is_profiler_enabled else (8, 2)
-            return Case(lambda: (x[: sizes()[0]].sin(), x[: sizes()[1]].cos()), check=False, units=4)
+
+            def fn():
+                return (x if profiler._is_profiler_enabled else x[:8]).sin().cos()
+
+            return Case(fn, check=False, units=4)
     """
     (cell,) = sweep(write_suite(tmp_path, workload), "--explain").cells
     assert [op["name"] for op in cell["kernels"]] == ["aten::sin", "aten::cos"]
