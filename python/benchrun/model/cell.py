@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 Params: TypeAlias = Mapping[str, Any]
+Key: TypeAlias = tuple[str, str, str, Hashable]
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +18,7 @@ class Cell:
     params: Params
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> Key:
         """Equal for the same cell in any run."""
         return (self.suite, self.bench, self.impl, identity(self.params))
 

@@ -4,7 +4,6 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchrun.model.cell import identity
 from benchrun.model.header import Header
 from benchrun.model.result import Result
 
@@ -39,6 +38,7 @@ def standing(results: Iterable[Result]) -> list[Result]:
     """Each cell's last result, in the order of the grid. A row stays whole where grids mix."""
     latest = {result.key: result for result in results}
     rows: dict[Hashable, list[Result]] = {}
-    for result in sorted(latest.values(), key=lambda result: result.position or 0):
-        rows.setdefault((result.suite, result.bench, identity(result.params)), []).append(result)
+    in_order = sorted(latest.items(), key=lambda item: item[1].position or 0)
+    for (suite, bench, _, params), result in in_order:
+        rows.setdefault((suite, bench, params), []).append(result)
     return [result for row in rows.values() for result in row]

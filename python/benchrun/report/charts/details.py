@@ -1,8 +1,8 @@
 """All that the page tells of one cell when its row is clicked."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from benchrun.model.cell import Cell
+from benchrun.model.cell import Cell, Key
 from benchrun.model.codec import encode
 from benchrun.model.result import Candidate, Interval, Result, Status
 from benchrun.report import figures, kernels, notes
@@ -14,7 +14,7 @@ _SAMPLE, _SECONDS = Axis("sample"), Axis(unit="seconds")
 _MOST_KERNELS = 5
 
 
-def details(cell: Result, explained: Mapping[Hashable, Result]) -> Iterator[Detail]:
+def details(cell: Result, explained: Mapping[Key, Result]) -> Iterator[Detail]:
     """`explained` has the bench's cells that list kernels, by their keys."""
     if cell.kernels:
         baseline = explained.get(Cell(cell.suite, cell.bench, cell.baseline or "", cell.params).key)
